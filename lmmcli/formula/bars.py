@@ -1,10 +1,10 @@
 """Random terms: `(x | g)`, `(x || g)` and `cs(x | g, hom = TRUE)`, with their grouping factors."""
 
 from lmmcli.formula.algebra import Budget, expand
-from lmmcli.formula.deparse import deparse
 from lmmcli.formula.functions import STRUCTURES, bind, logical, variable
 from lmmcli.formula.nodes import Binary, Call, Expr, Name, Unary, unwrap, walk
 from lmmcli.formula.places import Fault
+from lmmcli.formula.spelling import deparse
 from lmmcli.formula.terms import Group, RandomTerm, Variable
 
 

@@ -5,10 +5,10 @@ scale(e) with optional Logical keywords center and scale
 poly(e, degree) with a whole Number as degree and an optional Logical keyword raw
 """
 
-from lmmcli.formula.deparse import deparse, quote_name
 from lmmcli.formula.limits import MAX_DEPTH, MAX_POLY_DEGREE
 from lmmcli.formula.nodes import Binary, Call, Expr, Logical, Name, Number, Text, Unary, unwrap
 from lmmcli.formula.places import Fault
+from lmmcli.formula.spelling import deparse, quote_name
 from lmmcli.formula.syntax import COMPARISONS
 from lmmcli.formula.terms import Variable
 
