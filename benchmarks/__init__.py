@@ -1,0 +1,1 @@
+"""Timings and studies that take too long for the tests. Run each as `python -m benchmarks.NAME`."""
