@@ -36,7 +36,7 @@ def present(array: pa.Array) -> np.ndarray:
 
 def filled(array: pa.Array, dtype: type, missing: float) -> np.ndarray:
     """The values of a primitive array as `dtype`, with `missing` in the null slots."""
-    values = to_numpy(array).astype(dtype, copy=False)
+    values: np.ndarray = to_numpy(array).astype(dtype, copy=False)
     return np.where(present(array), values, dtype(missing)) if array.null_count else values
 
 

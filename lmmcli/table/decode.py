@@ -31,17 +31,27 @@ class Decoder:
 
     def decode(self, table: pa.Table, name: str, rows_before: int) -> Chunk:
         """`name` and `rows_before` place the table in its file, for messages."""
-        columns = dict(zip(table.column_names, table.columns, strict=True))
         faults = {}
         with blaming(name):
-            numbers = {key: self._numbers(key, columns[key], name, rows_before) for key in self.numbers}
-            labels = {key: self._labels(key, columns[key], name) for key in self.labels}
+            numbers = {key: self._numbers(key, table[key], name, rows_before) for key in self.numbers}
+            labels = {key: self._labels(key, table[key], name) for key in self.labels}
+            plain = self._float_columns(table)
             for key in self.matched:
                 try:
-                    numbers[key] = self._numbers(key, columns[key], name, rows_before)
+                    numbers[key] = plain[key] if key in plain else self._numbers(key, table[key], name, rows_before)
                 except LmmError as error:
                     faults[key] = str(error)
         return Chunk(table.num_rows, numbers, labels, faults)
+
+    def _float_columns(self, table: pa.Table) -> dict[str, np.ndarray]:
+        """The matched columns that hold doubles, converted in one call, as there may be thousands."""
+        matched, names = set(self.matched), table.column_names
+        plain = [i for i, kind in enumerate(table.schema.types) if kind == _FLOAT and names[i] in matched]
+        if not plain or not table.num_rows:
+            return {}
+        (batch,) = table.select(plain).combine_chunks().to_batches()
+        values = self._without_sentinels(np.asarray(batch.to_tensor(null_to_nan=True, row_major=False)).T)
+        return dict(zip((names[i] for i in plain), values, strict=True))
 
     def _labels(self, key: str, column: pa.ChunkedArray, name: str) -> Labels:
         _usable_kind(key, column, name)
@@ -52,10 +62,11 @@ class Decoder:
         return relabelled(labels, [text.upper() if self.spelling.kind(text) else text for text in levels])
 
     def _numbers(self, key: str, column: pa.ChunkedArray, name: str, rows_before: int) -> np.ndarray:
-        if column.type != _FLOAT and _usable_kind(key, column, name) is Kind.TEXT:
-            values = self._parsed(key, column, name, rows_before)
-        else:
-            values = joined([_floats(chunk) for chunk in column.chunks], np.float64)
+        if _usable_kind(key, column, name) is Kind.TEXT:
+            return self._without_sentinels(self._parsed(key, column, name, rows_before))
+        return self._without_sentinels(joined([_floats(chunk) for chunk in column.chunks], np.float64))
+
+    def _without_sentinels(self, values: np.ndarray) -> np.ndarray:
         sentinels = self.spelling.sentinels
         return np.where(np.isin(values, sentinels), np.nan, values) if sentinels else values
 
@@ -94,8 +105,6 @@ def _usable_kind(key: str, column: pa.ChunkedArray, name: str) -> Kind:
 def _floats(array: pa.Array) -> np.ndarray:
     """Dates and time stamps become days since 1970-01-01, and durations and times of day become seconds."""
     kind = array.type
-    if kind == _FLOAT:
-        return filled(array, np.float64, np.nan)
     if pa.types.is_null(kind):
         return np.full(len(array), np.nan)
     if pa.types.is_decimal(kind):  # through text, which rounds as a CSV file's numbers do

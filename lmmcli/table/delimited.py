@@ -99,7 +99,7 @@ class _Text:
         types = {column: self.types[column] for column in columns}
         table = self._typed(block, types)
         # An empty row either stops the parser or leaves a null in every column of numbers.
-        if table is None or all(table[column].null_count for column in columns if types[column] is not _TEXT):
+        if table is None or all(table[column].null_count for column in columns if types[column] != _TEXT):
             tidy = self._without_empty_rows(block)
             if tidy.size < block.size:
                 block, table = tidy, self._typed(tidy, types)
@@ -133,7 +133,7 @@ class _Text:
             ragged.append(row)
             return "error"
 
-        as_text = {column: _TEXT if kind is _TEXT else pa.string() for column, kind in types.items()}
+        as_text = {column: _TEXT if kind == _TEXT else pa.string() for column, kind in types.items()}
         try:
             table = self._read(
                 block, as_text, _STREAM_BYTES, threads=False, newlines_in_values=True, invalid_row_handler=refuse
@@ -145,10 +145,7 @@ class _Text:
                 raise LmmError(wrong_encoding(self.name)) from error
             raise
         missing = to_arrow(list(self.spelling.no_number))
-        for_numbers = [kind is _FLOAT for kind in types.values()]
-        columns = [
-            self._floats(c, missing) if wanted else c for c, wanted in zip(table.columns, for_numbers, strict=True)
-        ]
+        columns = [self._floats(table[c], missing) if kind == _FLOAT else table[c] for c, kind in types.items()]
         return pa.Table.from_arrays(columns, list(types)) if types else table
 
     def _floats(self, column: pa.ChunkedArray, missing: pa.Array) -> pa.ChunkedArray:

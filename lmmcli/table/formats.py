@@ -1,6 +1,7 @@
 """Choosing the reader for an input, by its content."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,7 @@ def open_reader(data: Any, request: Request, options: ReadOptions, memory: int) 
 
 def _file_reader(origin: Origin, request: Request, options: ReadOptions, memory: int) -> Reader:
     magic = origin.head(16)
-    if magic.startswith(b"PAR1") and not magic[4:5].isalnum() and magic[4:5] not in b",;\t|_ ":
+    if re.match(rb"PAR1[^\t -~]", magic):  # and not a header that starts with the gene PAR1
         from lmmcli.table.parquet import ParquetReader
 
         return ParquetReader(origin.name, [(origin, {})])

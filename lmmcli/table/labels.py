@@ -12,6 +12,7 @@ from lmmcli.table.records import Labels
 from lmmcli.table.spelling import Spelling, trimmed
 
 _FEW = 2000  # levels that Python handles in about a millisecond
+_HOUR_END = len("2024-01-31 10")
 
 
 def as_written(column: pa.ChunkedArray) -> Labels:
@@ -32,7 +33,11 @@ def merged(pieces: Sequence[Labels]) -> Labels:
     if len(pieces) <= 1:
         return pieces[0] if pieces else Labels(np.empty(0, np.int32), to_arrow([]))
     mappings, levels = distinct([piece.levels for piece in pieces])
-    codes = np.concatenate([_recoded(piece.codes, mapping) for piece, mapping in zip(pieces, mappings, strict=True)])
+    codes = np.empty(sum(len(piece.codes) for piece in pieces), np.int32)
+    start = 0
+    for piece, mapping in zip(pieces, mappings, strict=True):
+        _recoded(piece.codes, mapping, out=codes[start : start + len(piece.codes)])
+        start += len(piece.codes)
     return Labels(codes, levels, all(piece.ordered for piece in pieces))
 
 
@@ -63,12 +68,12 @@ def _may_differ_in_case(levels: pa.Array) -> bool:
     return len(distinct([from_string_bytes(offsets, text.lower())])[1]) < len(levels)
 
 
-def _recoded(codes: np.ndarray, mapping: np.ndarray) -> np.ndarray:
-    return np.append(mapping, np.int32(-1)).take(codes, mode="wrap")
+def _recoded(codes: np.ndarray, mapping: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    return np.append(mapping, np.int32(-1)).take(codes, out=out, mode="wrap")
 
 
 def _plainly_clean(levels: pa.Array, spelling: Spelling) -> bool:
-    """Whether their lengths and outer bytes show that no level is padded, missing, or a number ending in .0."""
+    """Whether their lengths and a few bytes show that no level is padded, missing, a time stamp or ends in .0."""
     offsets, data = string_bytes(levels)
     lengths = np.diff(offsets)
     if not lengths.all():
@@ -76,6 +81,7 @@ def _plainly_clean(levels: pa.Array, spelling: Spelling) -> bool:
     first, last = data[offsets[:-1]], data[offsets[1:] - 1]
     printable = (np.minimum(first, last) > ord(" ")) & (np.maximum(first, last) <= ord("~"))
     suspect = ~printable | ((last == ord("0")) & (data[offsets[1:] - np.minimum(lengths, 2)] == ord(".")))
+    suspect[lengths > _HOUR_END] |= data[offsets[:-1][lengths > _HOUR_END] + _HOUR_END] == ord(":")
     for text in filter(None, map(str.encode, spelling.no_label)):
         suspect |= (first == text[0]) & (last == text[-1]) & (lengths == len(text))
     return not suspect.any()
@@ -116,15 +122,9 @@ def _texts(values: pa.Array) -> list[str | None]:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         texts = [str(int(value)) if value.is_integer() else str(value) for value in to_numpy(values)]
     elif pa.types.is_timestamp(kind):
-        texts = [_moment(text) for text in np.datetime_as_string(to_numpy(values).view(f"M8[{kind.unit}]")).tolist()]
+        texts = np.datetime_as_string(to_numpy(values).view(f"M8[{kind.unit}]")).tolist()
     elif pa.types.is_boolean(kind):
         texts = ["TRUE" if value else "FALSE" for value in to_numpy(values)]
     else:
         return (values if pa.types.is_string_view(kind) else values.cast(pa.string())).to_pylist()
     return [text if known else None for text, known in zip(texts, present(values), strict=True)]
-
-
-def _moment(iso: str) -> str:
-    """A time stamp without a fraction of zero, and midnight as the bare date."""
-    shortest = iso.rstrip("0").rstrip(".") if "." in iso else iso
-    return shortest.replace("T", " ").removesuffix(" 00:00:00")

@@ -48,7 +48,7 @@ def find_layout(origin: Origin, request: Request, options: ReadOptions) -> Layou
     """The header is the first row, under any delimiter, that holds the most of the requested names."""
     raw = _head_lines(origin)
     lines = [line.decode(errors="replace") for line in (raw[0].removeprefix(_BOM), *raw[1:])] if raw else []
-    if any("\0" in line for line in lines[:2]):
+    if lines and "\0" in lines[0]:
         raise LmmError(wrong_encoding(origin.name))
     best = _best_header(lines, request, options.delimiter)
     if best is None:
@@ -107,7 +107,7 @@ def _rows(lines: Sequence[str], delimiter: str) -> Iterator[tuple[list[str], int
     reader = csv.reader(lines, delimiter=delimiter)
     try:
         for row in reader:
-            if any(cells := [trimmed(cell) for cell in row]):
+            if any(cells := list(map(trimmed if '"' in "".join(row) else str.strip, row))):
                 yield cells, reader.line_num
     except csv.Error:  # a cell too long for the parser, as a wide line is under the wrong delimiter
         return

@@ -19,6 +19,7 @@ from lmmcli.table.selection import Selection, require
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _CHUNKS_PER_PIECE = 4
+_FEW_ROWS = 2000  # a thread for each column costs more than it saves
 _BUFFER_BYTES = 1 << 26  # read buffers of all columns together, so that a huge row group is never held whole
 _FORMAT = "Parquet (is it complete?)"
 
@@ -44,7 +45,7 @@ class _RowGroups:
 
     def read(self, columns: Sequence[str], metadata: pq.FileMetaData | None) -> pa.Table:
         with self._opened(columns, metadata, 0) as (file, stored):
-            return self._with_partition(file.read(stored), columns)
+            return self._with_partition(file.read(stored, use_threads=file.metadata.num_rows > _FEW_ROWS), columns)
 
     @contextmanager
     def _opened(

@@ -12,11 +12,17 @@ SECONDS_PER_DAY = 86_400
 _NO_LABEL = frozenset({"", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan"})
 _NO_NUMBER = _NO_LABEL | {".", "na", "n/a", "NULL", "null", "None", "\\N"}
 _BOOLEANS = {"false": 0.0, "true": 1.0}
+_WIDE_SIGNS = str.maketrans("−－＋．，", "--+.,")
 
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
 _WHOLE = re.compile(r"-?(?:0|[1-9][0-9]*)\.0")
-_FORMATTED_NUMBER = re.compile(r"[-+−(]?[$€£¥]?\s?[-−]?\d[\d.,'’\s]*(?:[eE][+-]?\d+)?\s?[%$€£¥]?[-)]?")
-_ANY_DATE = re.compile(r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])(?:\d\d?|[A-Za-z]{3})\2(?:\d\d){1,2})(?:[T ]+\d.*)?")
+_FORMATTED_NUMBER = r"[-+−(]?[$€£¥]?\s?[-−]?\d[\d.,'’\s]*(?:[eE][+-]?\d+)?\s?[%$€£¥]?[-)]?"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_ANY_DATE = (
+    r"(?i)(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){1,2}"
+    rf"|(?:\d\d?\.?[-/ ]{_MONTH}|{_MONTH} \d\d?),?[-/ ](?:\d\d){{1,2}})(?:[T ,]+\d.*)?"
+)
+_MOMENT = r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:(\.\d*[1-9])0*|\.0+)?(?:Z|\+00:?00)?"
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?P<zone>Z|[+-]\d\d(?::?\d\d)?)?)?")
 DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -60,7 +66,8 @@ class Spelling:
         return [value for text in self.na if (value := self.number(text)) is not None]
 
     def number(self, text: str) -> float | None:
-        text = text.replace("−", "-")
+        if not text.isascii():
+            text = text.translate(_WIDE_SIGNS)
         if self.decimal == "," and "." in text:
             return None
         if self.decimal == "," or (self.decimal is None and not MAYBE_THOUSANDS.fullmatch(text)):
@@ -76,12 +83,16 @@ class Spelling:
         return _days(text) if kind is Kind.DATE else self.number(text)
 
     def label(self, text: str) -> str | None:
-        """The cell as a label, or None if it is missing. 308.0 is 308, as it is in a column of floats."""
-        if text in self.no_label:
-            return None
-        if self.decimal == "," and DECIMAL_COMMA.fullmatch(text):
-            text = text.replace(",", ".")
-        return text[:-2] if _WHOLE.fullmatch(text) else text
+        """The cell as a label, or None if it is missing.
+
+        Whole numbers and time stamps take their shortest form, so that they match those of a typed column.
+        """
+        label = text.replace(",", ".") if self.decimal == "," and DECIMAL_COMMA.fullmatch(text) else text
+        if label.endswith(".0") and _WHOLE.fullmatch(label):
+            label = label[:-2]
+        elif ":" in label and (moment := re.fullmatch(_MOMENT, label)):
+            label = f"{moment[1]} {moment[2]}{moment[3] or ''}".removesuffix(" 00:00:00")
+        return None if text in self.no_label or label in self.no_label else label
 
     def kind(self, text: str) -> Kind | None:
         """What the cell is meant to be, readable or not: $1,200 is a number and 01/02/2024 a date."""
@@ -89,18 +100,22 @@ class Spelling:
             return None
         if text.lower() in _BOOLEANS:
             return Kind.BOOLEAN
-        if _ANY_DATE.fullmatch(text):
+        if self.number(text) is not None:
+            return Kind.NUMBER
+        if not any(map(str.isdigit, text)):
+            return Kind.TEXT
+        if re.fullmatch(_ANY_DATE, text):
             return Kind.DATE
-        return Kind.NUMBER if self.number(text) is not None or _FORMATTED_NUMBER.fullmatch(text) else Kind.TEXT
+        return Kind.NUMBER if re.fullmatch(_FORMATTED_NUMBER, text) else Kind.TEXT
 
     def advice(self, text: str) -> str:
         """What to do about a cell that `value` cannot read."""
-        if _ANY_DATE.fullmatch(text):
+        if re.fullmatch(_ANY_DATE, text):
             return "Dates are read as YYYY-MM-DD, time stamps as YYYY-MM-DD HH:MM:SS, and neither among numbers."
         other = "." if self.decimal == "," else ","
         if Spelling(other, ()).number(text) is not None:
             return f"If {other!r} is the decimal mark, give --decimal {other!r}; remove any thousands separators."
-        if _FORMATTED_NUMBER.fullmatch(text):
+        if re.fullmatch(_FORMATTED_NUMBER, text):
             return "Save numbers without thousands separators, currency signs or percent signs."
         return f"Correct it, or give --na {text!r} if it stands for a missing value."
 

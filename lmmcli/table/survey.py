@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from lmmcli.table.labels import as_written
+from lmmcli.table.records import Labels
 from lmmcli.table.selection import Selection
 from lmmcli.table.spelling import Kind, Spelling, trimmed
 
 _DISTINCT_CAP = 1000  # distinct cells remembered of each kind
 _MANY_NUMBERS = 10  # more distinct numbers than labels usually hold
-_BOOLEAN_SPELLINGS = 16  # more levels than a boolean column can have
+_FEW_LEVELS = 100  # quick to look at one by one, and more than a boolean column can have
 
 
 def stored_kind(kind: pa.DataType) -> Kind | None:
@@ -54,21 +55,30 @@ class Tally:
         return Kind.NUMBER if varied else Kind.TEXT
 
     def add(self, column: pa.ChunkedArray, spelling: Spelling, labels_only: bool) -> None:
-        stored = stored_kind(column.type) or Kind.TEXT
+        stored = stored_kind(column.type)
         if stored is not Kind.TEXT:
-            self.rows[stored] += len(column) - column.null_count
+            self.rows[stored or Kind.TEXT] += len(column) - column.null_count
             return
         self.from_text = True
         if labels_only and _has_many_levels(column):
             self.rows[Kind.TEXT] += len(column)
-            return
-        labels = as_written(column)
+        elif (words := _only_words(column, spelling)) is not None:
+            self.rows[Kind.TEXT] += len(column) - column.null_count
+            for word in words:
+                self._remember(Kind.TEXT, word)
+        else:
+            self._count(as_written(column), spelling)
+
+    def _count(self, labels: Labels, spelling: Spelling) -> None:
         counts = np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:]
         for level, count in zip(labels.levels.to_pylist(), counts.tolist(), strict=True):
             if count and (kind := spelling.kind(trimmed(level))):
                 self.rows[kind] += count
-                if len(self.cells[kind]) < _DISTINCT_CAP:
-                    self.cells[kind].add(level)
+                self._remember(kind, level)
+
+    def _remember(self, kind: Kind, cell: str) -> None:
+        if len(self.cells[kind]) < _DISTINCT_CAP:
+            self.cells[kind].add(cell)
 
 
 class Survey:
@@ -104,5 +114,13 @@ class Survey:
         return tally.kind is Kind.BOOLEAN or (name in self.request.either and name not in self.categorical)
 
 
+def _only_words(column: pa.ChunkedArray, spelling: Spelling) -> set[str] | None:
+    """The levels of a column with few, all of them plain text, whose rows therefore need no counting."""
+    if column.type != pa.dictionary(pa.int32(), pa.string()) or _has_many_levels(column):
+        return None
+    levels = {level for chunk in column.chunks for level in chunk.dictionary.to_pylist()}
+    return levels if all(level and spelling.kind(trimmed(level)) is Kind.TEXT for level in levels) else None
+
+
 def _has_many_levels(column: pa.ChunkedArray) -> bool:
-    return pa.types.is_dictionary(column.type) and any(len(c.dictionary) > _BOOLEAN_SPELLINGS for c in column.chunks)
+    return pa.types.is_dictionary(column.type) and any(len(c.dictionary) > _FEW_LEVELS for c in column.chunks)
