@@ -1,7 +1,7 @@
 """Arrow tables to chunks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,7 @@ _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _FLOAT = pa.float64()
 
 
-@dataclass(frozen=True)
-class Decoder:
+class Decoder(NamedTuple):
     """How each column is read. It is the same for every chunk of an input."""
 
     numbers: tuple[str, ...]

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyarrow import csv
@@ -70,8 +69,7 @@ class DelimitedReader(Reader):
         return _FLOAT
 
 
-@dataclass(frozen=True)
-class _Text:
+class _Text(NamedTuple):
     """The data rows of a text file."""
 
     origin: Origin

@@ -1,4 +1,4 @@
-"""Choosing the reader for an input, by its content."""
+"""Choosing the reader for an input, by its content. Each reader but that of text is imported only when needed."""
 
 import os
 import re
@@ -8,8 +8,6 @@ from typing import Any
 
 from lmmcli.errors import LmmError, UsageError
 from lmmcli.table.delimited import DelimitedReader
-from lmmcli.table.frame import FrameReader
-from lmmcli.table.ipc import FILE_MAGIC, STREAM_MAGIC, IpcReader
 from lmmcli.table.origin import Origin, blaming, open_origin
 from lmmcli.table.reader import Reader
 from lmmcli.table.records import ReadOptions, Request
@@ -31,6 +29,8 @@ def open_reader(data: Any, request: Request, options: ReadOptions, memory: int) 
     """`memory` bounds the bytes of a pipe or a compressed file that are kept in memory."""
     options = _checked(options)
     if not isinstance(data, str | os.PathLike):
+        from lmmcli.table.frame import FrameReader
+
         return FrameReader(data, request)
     path = os.fspath(data)
     if path != "-" and os.path.isdir(path):
@@ -50,7 +50,9 @@ def _file_reader(origin: Origin, request: Request, options: ReadOptions, memory:
         from lmmcli.table.parquet import ParquetReader
 
         return ParquetReader(origin.name, [(origin, {})])
-    if magic.startswith((FILE_MAGIC + b"\0", STREAM_MAGIC)):
+    if magic.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
+        from lmmcli.table.ipc import IpcReader
+
         return IpcReader(origin)
     for prefix, what in _FOREIGN.items():
         if magic.startswith(prefix):

@@ -1,7 +1,7 @@
 """An Arrow IPC file (Feather) or stream."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -9,13 +9,10 @@ from lmmcli.table.origin import Origin, blaming
 from lmmcli.table.reader import CELL_BYTES, Piece, Reader, regrouped
 from lmmcli.table.selection import Selection
 
-FILE_MAGIC = b"ARROW1"
-STREAM_MAGIC = b"\xff\xff\xff\xff"
 _FORMAT = "Arrow (is it complete?)"
 
 
-@dataclass(frozen=True)
-class _Batches:
+class _Batches(NamedTuple):
     """The record batches of a file or a stream."""
 
     origin: Origin
@@ -65,7 +62,7 @@ class IpcReader(Reader):
 
 def _opened(raw: pa.NativeFile, fields: list[int]) -> pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader:
     """A reader of these fields, or of all if there are none."""
-    is_file = raw.read(len(FILE_MAGIC)) == FILE_MAGIC
+    is_file = raw.read(5) == b"ARROW"
     raw.seek(0)
     opener = pa.ipc.open_file if is_file else pa.ipc.open_stream
     return opener(raw, options=pa.ipc.IpcReadOptions(included_fields=fields))

@@ -2,8 +2,8 @@
 
 import csv
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from lmmcli.errors import LmmError
 from lmmcli.notes import Note
@@ -19,8 +19,7 @@ _SAMPLE_ROWS = 100
 _BOM = b"\xef\xbb\xbf"
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """The shape of a delimited file."""
 
     delimiter: str
@@ -34,8 +33,7 @@ class Layout:
         return [row[position] for row in self.sample for position in positions]
 
 
-@dataclass(frozen=True)
-class _Candidate:
+class _Candidate(NamedTuple):
     """A row that may be the header."""
 
     score: tuple[int, bool]  # the named columns found, and whether a pattern matches

@@ -36,6 +36,7 @@ def read_matrix(path: str | os.PathLike[str], options: ReadOptions = DEFAULT_OPT
         selection = Selection(Request(labels=() if label is None else (label,)), columns)
         survey = start_survey(reader, selection, options)
         chunk = decoded(reader, selection, survey, tables)
+    del tables  # as large as the matrix
     if len(columns) != size:
         raise LmmError(
             f"{name} is not a square matrix: it has {size} rows and {len(columns)} columns beside the row labels. "

@@ -5,9 +5,8 @@ import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
@@ -41,8 +40,7 @@ def wrong_encoding(name: str) -> str:
     )
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """Seekable, uncompressed bytes: those of a regular file, or a copy of what a stream gave."""
 
     name: str

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -24,8 +24,7 @@ _BUFFER_BYTES = 1 << 26  # read buffers of all columns together, so that a huge 
 _FORMAT = "Parquet (is it complete?)"
 
 
-@dataclass(frozen=True)
-class _RowGroups:
+class _RowGroups(NamedTuple):
     """A run of row groups of one file."""
 
     origin: Origin

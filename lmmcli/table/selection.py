@@ -4,7 +4,7 @@ import fnmatch
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from lmmcli.errors import LmmError
 from lmmcli.table.records import Request
@@ -21,8 +21,7 @@ class MissingColumn(LmmError):
         return type(self), (str(self), self.column)
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """A request with its patterns resolved."""
 
     request: Request

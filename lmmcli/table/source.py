@@ -24,6 +24,7 @@ RESIDENT_BYTES = 1 << 28
 CHUNK_ROWS = 1 << 20
 _CHUNK_BYTES = 1 << 26
 DEFAULT_OPTIONS = ReadOptions()
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 _UNITS = {Kind.DATE: "days since 1970-01-01 UTC", Kind.DURATION: "seconds"}
 
 
@@ -101,7 +102,7 @@ def open_source(
         else:
             first = decoded(reader, selection, survey, tables)
             parts = [_Resident(first)]
-    notes = [*reader.notes, *_notes(first, survey)]
+    notes = [*reader.notes, *_notes(first, survey), *(_summary_row(first) if tables else ())]
     return Source(reader.name, parts, selection.matched, notes, reader.files, tables is not None)
 
 
@@ -178,3 +179,13 @@ def _notes(chunk: Chunk, survey: Survey) -> Iterator[Note]:
                 "similar_labels",
                 f"Column {name!r} has labels that differ only in case or form, and are kept apart: {shown}{more}.",
             )
+
+
+def _summary_row(whole: Chunk) -> Iterator[Note]:
+    """A spreadsheet's last row of totals would pass for an observation in a group of its own."""
+    for name, labels in whole.labels.items():
+        code = int(labels.codes[-1])
+        label = labels.levels[code].as_py() if code >= 0 else ""
+        if label.casefold().rstrip(":") in _SUMMARIES and code not in labels.codes[:-1]:
+            message = f"The last row, {whole.size}, has {label!r} in column {name!r}. Remove it if it is not data."
+            yield Note("summary_row", message)

@@ -40,7 +40,7 @@ class Kind(Enum):
 
 def trimmed(cell: str) -> str:
     """A cell without its padding, and without the quotes that padding hides from a CSV parser."""
-    text = cell.strip()
+    text = cell.rstrip("\0").strip()
     return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] == '"' != cell[0] else text
 
 
@@ -102,7 +102,7 @@ class Spelling:
             return Kind.BOOLEAN
         if self.number(text) is not None:
             return Kind.NUMBER
-        if not any(map(str.isdigit, text)):
+        if text.isalnum() or not any(map(str.isdigit, text)):  # most labels, before any pattern is compiled
             return Kind.TEXT
         if re.fullmatch(_ANY_DATE, text):
             return Kind.DATE

@@ -17,7 +17,7 @@ FORMS = {
     "bars": "y|x|g\n1.5|0|01\n-2.25|1|1\n30|2|b\n",
     "quoted decimal commas": 'y,x,g\n"1,5",0,01\n"-2,25",1,1\n30,2,b\n',
     "title and empty rows": 'Étude, y\n\n,,\ny,x,g\n\n1.5,0,01\n  \n-2.25,1,1\n"","",""\n30,2,b\n,,\n\n',
-    "padding": 'y , x, "g"\n 1.5 , 0, "01"\n-2.25,\t1,1 \n30\u00a0, 2, b\n',
+    "padding": 'y , x, "g"\n 1.5 , 0, "01"\n-2.25,\t1,1 \0\n30\u00a0, 2, b\n',
     "unnamed row names": '"","y","x","g"\n"1",1.5,0,"01"\n"2",-2.25,1,"1"\n"3",30,2,"b"\n',
     "write.table": '"y" "x" "g"\n"1" 1.5 0 "01"\n"2" -2.25 1 "1"\n"3" 30 2 "b"\n',
     "trailing delimiters": "y,x,g\n1.5,0,01,\n-2.25,1,1,\n30,2,b,\n",
@@ -140,3 +140,9 @@ def test_a_missing_column_suggests_the_nearest(read, write):
 def test_bad_options(read, write, option):
     with pytest.raises(UsageError, match=f"--{option}"):
         read(write(FORMS["plain"]), **ROLES, **{option: "nonsense"})
+
+
+@pytest.mark.parametrize(("first", "codes"), [("a", ["summary_row"]), ("Total", [])])
+def test_a_last_row_of_totals_gets_a_note(write, first, codes):
+    source = open_source(write(f"g,y\n{first},1\nb,2\nTotal,3\n"), Request(labels=("g",)))
+    assert [note.code for note in source.notes] == codes
