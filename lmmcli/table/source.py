@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -104,6 +104,11 @@ def open_source(
             parts = [_Resident(first)]
     notes = [*reader.notes, *_notes(first, survey), *(_summary_row(first) if tables else ())]
     return Source(reader.name, parts, selection.matched, notes, reader.files, tables is not None)
+
+
+def held_in_memory(source: Source, chunk: Chunk | None = None) -> Source:
+    """The source as one kept chunk: all its rows, or those given."""
+    return replace(source, parts=[_Resident(source.whole() if chunk is None else chunk)], resident=True)
 
 
 def start_survey(reader: Reader, selection: Selection, options: ReadOptions) -> Survey:

@@ -1,0 +1,1 @@
+"""The command line. A command's module imports numpy only when it runs, so that --help is instant."""

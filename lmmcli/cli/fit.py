@@ -1,0 +1,40 @@
+"""lmmfit fit"""
+
+from typing import Any
+
+import click
+
+from lmmcli.cli import options as shared
+from lmmcli.cli.job import INCOMPLETE, Job
+from lmmcli.spec import DEFAULT_TABLES, FIT_TABLES
+
+
+@click.command(
+    "fit", epilog="\b\nExample:\n  lmmfit sleepstudy.csv -f 'Reaction ~ Days + (Days | Subject)' -o fit.json"
+)
+@shared.data_argument
+@shared.formula_option
+@shared.model_options
+@shared.ddf_option
+@shared.output_options(tables=FIT_TABLES)
+@click.option("--dry-run", is_flag=True, help="Print the sizes, the plan and the memory; do not fit.")
+@shared.read_options
+@shared.run_options
+def command(**options: Any) -> int:
+    """Fit one model.
+
+    DATA is a CSV, TSV, Parquet or Arrow file, a folder of Parquet files, or - for standard input.
+    """
+    with Job(options) as job:
+        from lmmcli.model.prepare import prepare
+        from lmmcli.report.dry_run import dry_run_report
+        from lmmcli.report.fit_text import for_reading
+
+        if options["dry_run"]:
+            job.write(dry_run_report(prepare(options["data"], job.spec(), job.settings)))
+            return 0
+        fit = job.fit()
+        job.settings.phase("summarizing")
+        report = fit.result(DEFAULT_TABLES if options["show"] is None else options["show"])
+        job.write(for_reading(report) if job.format == "table" else report)
+    return 0 if fit.converged else INCOMPLETE

@@ -1,0 +1,1 @@
+"""Tests, intervals and degrees of freedom for a solved model: a module for each method."""

@@ -1,0 +1,1 @@
+"""Minimization of many small problems at once."""

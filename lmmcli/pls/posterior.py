@@ -1,0 +1,142 @@
+"""Variances of predictions: any entries of Q, for one response.
+
+Q is the conditional covariance of the modes, given β, plus a part U'U of rank p that β's uncertainty adds.
+"""
+
+from functools import cached_property
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from lmmcli.arrays import Array
+from lmmcli.pls.accumulate import Rows, join
+from lmmcli.pls.blocks import flat, inverse_root, mul, run_starts, scatter_add, spans, sum_by
+from lmmcli.pls.elimination import Elimination
+from lmmcli.pls.products import Gram
+
+_PIECE = 2_000_000  # numbers in one step's working arrays
+
+
+class Posterior:
+    def __init__(self, elimination: Elimination) -> None:
+        self.elimination, self.system, self.columns = elimination, elimination.system, elimination.system.columns
+        self.inverse = elimination.invert(given_beta=True, blocks=True)
+        self._links: dict[int, tuple[Array, Array, Array]] = {}
+
+    @cached_property
+    def fixed_root(self) -> Array:
+        """U: (p, N)."""
+        rows = self.elimination.solve(np.eye(self.columns.p, self.columns.size, self.columns.q)[None])[0].astype(float)
+        return inverse_root(rows[:, :, self.columns.q :, None])[0][0, :, :, 0] @ rows[0]
+
+    def blocks(self, f: int, given_beta: bool) -> Array:
+        """Qᵢᵢ for each level of a factor: (k, k, m)."""
+        blocks = self.inverse.blocks[f][0].astype(float)
+        if not given_beta:
+            root = self.columns.view(self.fixed_root, f)
+            blocks += np.einsum("pam,pbm->abm", root, root)
+        return blocks
+
+    def variances(self, rows: Rows) -> Array:
+        """w'Qw for each row w of [Z X]."""
+        out = np.zeros(len(rows))
+        for start in range(0, self.columns.p, step := max(1, _PIECE // max(1, len(rows)))):
+            image = rows.times(self.columns, self.fixed_root[start : start + step])
+            out += np.einsum("pn,pn->n", image, image)
+        for f, g in combinations_with_replacement(range(self.columns.factors), 2):
+            a, b = rows.blocks[f], rows.blocks[g]
+            i, j = join(a, b)
+            part = np.einsum(
+                "ae,abe,be->e", a.values[:, i], self._between(f, a.levels[i], g, b.levels[j]), b.values[:, j]
+            )
+            owners = (np.arange(len(rows)) if a.rows is None else a.rows)[i]
+            scatter_add(out, owners, part if f == g else 2 * part)
+        return out
+
+    def traces(self, gram: Gram, given_beta: bool) -> Array:
+        """tr(QC) for each C along the axis S."""
+        factors = self.columns.factors
+        out = sum(np.einsum("sabm,abm->s", gram.own[f], self.inverse.blocks[f][0]) for f in range(factors))
+        for (f, g), pairs in gram.pairs.items():
+            if max(f, g) < factors:
+                out += 2 * np.einsum("sabe,abe->s", pairs.values, self._between(f, pairs.first, g, pairs.second))
+        if not given_beta:
+            out += np.einsum("spn,pn->s", gram.multiply(self.fixed_root[None]), self.fixed_root)
+        return np.asarray(out)
+
+    def _between(self, f: int, first: Array, g: int, second: Array) -> Array:
+        """The conditional covariance of pairs of levels: (k, k', pairs)."""
+        if f == g and np.array_equal(first, second):
+            return self.inverse.blocks[f][0].take(first, axis=2)
+        levels = self.columns.shapes[g][1]
+        keys, which = np.unique(first * levels + second, return_inverse=True)
+        u, v = np.broadcast_arrays(self.columns.index(f, keys // levels)[:, None], self.columns.index(g, keys % levels))
+        few = min(np.prod(self.columns.shapes[h]) for h in (f, g)) * self.columns.size < _PIECE
+        return (self._solved if few else self._entries)(u.ravel(), v.ravel()).reshape(u.shape).take(which, axis=2)
+
+    @cached_property
+    def _stages(self) -> tuple[Array, Array]:
+        """When each column is eliminated, and its place in its tier or in the remainder."""
+        tiers, starts = self.system.plan.tiers, self.columns.starts
+        stage, place = np.full(self.columns.size, len(tiers)), np.zeros(self.columns.size, int)
+        place[self.system.rest] = np.arange(len(self.system.rest))
+        for at, f in enumerate(tiers):
+            stage[starts[f] : starts[f + 1]], place[starts[f] : starts[f + 1]] = (
+                at,
+                np.arange(starts[f + 1] - starts[f]),
+            )
+        return stage, place
+
+    def _entries(self, u: Array, v: Array) -> Array:
+        """Conditional covariances of columns. A tier's row of Q is −KB times the later rows."""
+        (stage, place), storage = self._stages, self.system.plan.storage
+        swap = stage[u] > stage[v]
+        u, v, out = np.where(swap, v, u), np.where(swap, u, v), np.empty(len(u))
+        stages = stage[u]
+        at = np.flatnonzero(stages == len(self.system.tiers))
+        rows, columns = np.maximum(place[u[at]], place[v[at]]), np.minimum(place[u[at]], place[v[at]])
+        out[at] = self.inverse.remainder[0].take(storage.locate(rows, columns), mode="clip")
+        at = at[~storage.holds(rows, columns)]
+        out[at] = self._solved(u[at], v[at])
+        for t, f in enumerate(self.system.plan.tiers):
+            at, m = np.flatnonzero(stages == t), self.columns.shapes[f][1]
+            same = (stage[v[at]] == t) & ((u[at] - v[at]) % m == 0)
+            first, second = place[u[at[same]]], place[v[at[same]]]
+            out[at[same]] = self.inverse.blocks[f][0][first // m, second // m, first % m]
+            if len(at := at[~same]):
+                starts, targets, values = self._link(t)
+                lengths = np.diff(starts)[place[u[at]]]
+                for piece in np.split(np.arange(len(at)), run_starts(np.cumsum(lengths) // (_PIECE // 8))[1:]):
+                    owner, entry = spans(starts[place[u[at[piece]]]], lengths[piece])
+                    later = self._entries(targets[entry], v[at[piece]][owner])
+                    out[at[piece]] = -sum_by(owner, values[entry] * later, len(piece))
+        return out
+
+    def _link(self, t: int) -> tuple[Array, Array, Array]:
+        """KB of a tier on the later random columns, as compressed rows."""
+        if t not in self._links:
+            tier, gain, rest = self.elimination.tiers[t], self.elimination.gains[t], self.system.rest
+            k, m = tier.own.shape[2:]
+            if tier.coupling:
+                link = tier.coupling.matrix
+                level = np.repeat(np.arange(m), tier.coupling.degrees)
+                values = np.einsum("abe,be->ae", gain[0][..., level], link.data.reshape(k, -1))
+                self._links[t] = link.indptr, rest[link.indices], values.ravel()
+            else:
+                crossed = rest[: len(rest) - self.columns.p, None].repeat(m, axis=1)
+                targets = np.vstack([*(self.columns.index(g, parent) for g, _, parent in tier.ancestors), crossed])
+                values = flat(mul(tier.link[:, : len(targets)], gain))[0]
+                self._links[t] = len(targets) * np.arange(k * m + 1), np.tile(targets, k).T.ravel(), values.T.ravel()
+        return self._links[t]
+
+    def _solved(self, u: Array, v: Array) -> Array:
+        """The same by solves, one for each distinct column on the side that has fewer."""
+        out = np.empty(len(u))
+        (needed, which), other = min(
+            ((np.unique(a, return_inverse=True), b) for a, b in ((u, v), (v, u))), key=lambda side: len(side[0][0])
+        )
+        for start in range(0, len(needed), step := max(1, _PIECE // self.columns.size)):
+            unit = (needed[start : start + step, None] == np.arange(self.columns.size)) * 1.0
+            at = np.flatnonzero((start <= which) & (which < start + step))
+            out[at] = self.elimination.solve(unit[None], given_beta=True)[0][0, which[at] - start, other[at]]
+        return out

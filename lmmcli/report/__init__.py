@@ -1,0 +1,1 @@
+"""Results to tidy tables, and those to text, JSON, CSV, Parquet or HTML."""

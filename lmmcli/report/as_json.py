@@ -1,0 +1,77 @@
+"""A report as one JSON object."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from lmmcli.report.report import SCHEMA_VERSION, Report, pieces
+from lmmcli.table import to_arrow
+
+_FEW_ROWS = 3000  # up to here Python is faster than the import of Arrow's kernels
+_BATCH_ROWS = 65_536
+
+
+def dumps(value: Any) -> str:
+    return json.dumps(_finite(value), ensure_ascii=False)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_json(report: Report, stream: BinaryIO) -> None:
+    scalars = {"schema_version": SCHEMA_VERSION, **report.scalars}
+    stream.write(("{\n" + "".join(f"  {dumps(k)}: {dumps(v)},\n" for k, v in scalars.items())).encode())
+    for name, table in report.tables.items():
+        stream.write(f"  {dumps(name)}: [".encode())
+        skip = 1  # each record comes after a comma
+        for piece in pieces(table):
+            for text in _records(piece):
+                stream.write(text[skip:])
+                skip = 0
+        stream.write(b"],\n" if skip else b"\n  ],\n")
+    stream.write(f'  "notes": {dumps([asdict(note) for note in report.notes])}\n}}\n'.encode())
+
+
+def _records(table: pa.Table) -> Iterator[bytes | memoryview]:
+    if table.num_rows <= _FEW_ROWS:
+        yield from (f",\n    {dumps(record)}".encode() for record in table.to_pylist())
+        return
+    import pyarrow.compute as pc
+
+    for batch in table.to_batches(_BATCH_ROWS):
+        parts = []
+        for at, (name, column) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
+            parts += [_text((", " if at else ",\n    {") + dumps(name) + ": "), _values(column)]
+        lines = pc.binary_join_element_wise(
+            *parts, _text("}"), _text(""), null_handling="replace", null_replacement="null"
+        )
+        yield memoryview(lines.buffers()[2])[: pc.sum(pc.binary_length(lines)).as_py() or 0]
+
+
+def _text(text: str) -> pa.Scalar:
+    return to_arrow([text])[0]
+
+
+def _values(column: pa.Array) -> pa.Array:
+    """Each value as JSON text, or null."""
+    import pyarrow.compute as pc
+
+    if pa.types.is_floating(column.type) and not pc.all(pc.is_finite(column), min_count=0).as_py():
+        return to_arrow([dumps(value) for value in column.to_pylist()])
+    if not pa.types.is_string(column.type):
+        return column.cast(pa.string())
+    if len(bytes(raw := column.buffers()[2] or b"").translate(None, _ESCAPED)) < len(raw):
+        return to_arrow([dumps(value) for value in column.to_pylist()])
+    return pc.binary_join_element_wise(_text('"'), column, _text('"'), _text(""))
+
+
+_ESCAPED = bytes(range(32)) + b'"\\'
