@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lmmcli.inference.coefficients import Coefficients, coefficients
+from lmmcli.inference.coefficients import Coefficients, fit_coefficients
 from lmmcli.model.prepare import prepare
 from lmmcli.model.settings import Settings
 from lmmcli.model.solution import Solution, solve
@@ -34,7 +34,7 @@ class Fit:
 
     @cached_property
     def _tests(self) -> Coefficients:
-        return coefficients(self.solution.estimates, self.ddf)
+        return fit_coefficients(self.solution, self.ddf)
 
     @property
     def formula(self) -> str:
@@ -136,6 +136,7 @@ def fit(
     variance_by: str | None = None,
     totals_by: str | None = None,
     ddf: str = "satterthwaite",
+    robust: str | None = None,
     read: ReadOptions | None = None,
     factorization: str | None = None,
     max_memory: int | None = None,
@@ -143,8 +144,9 @@ def fit(
     """Fit a model to a path, an Arrow table, or a pandas or polars frame. The options are the command line's."""
     check_choice("ddf", ddf, DDF_METHODS)
     factors = (factor,) if isinstance(factor, str) else tuple(factor)
-    mappings = (dict(mapping or {}) for mapping in (reference, contrast, covariance, variogram))
-    spec = ModelSpec(formula, reml, weights, factors, *mappings, variance_by, totals_by)
+    coding = dict(reference or {}), dict(contrast or {})
+    known = dict(covariance or {}), dict(variogram or {})
+    spec = ModelSpec(formula, reml, weights, factors, *coding, *known, variance_by, totals_by, robust)
     given: dict[str, Any] = {"read": read, "factorization": factorization, "max_memory": max_memory}
     settings = Settings(**{name: value for name, value in given.items() if value is not None})
     return Fit(solve(prepare(data, spec, settings)), ddf)

@@ -29,6 +29,7 @@ class ModelSpec:
     variogram: Mapping[str, str] = field(default_factory=dict)
     variance_by: str | None = None
     totals_by: str | None = None
+    robust: str | None = None  # the column of the clusters for robust standard errors
 
     def __post_init__(self) -> None:
         for column, kind in self.contrast.items():

@@ -16,6 +16,7 @@ from lmmcli.spec import DEFAULT_TABLES, FIT_TABLES
 @shared.formula_option
 @shared.model_options
 @shared.ddf_option
+@shared.robust_option
 @shared.output_options(tables=FIT_TABLES)
 @click.option("--dry-run", is_flag=True, help="Print the sizes, the plan and the memory; do not fit.")
 @shared.read_options

@@ -81,7 +81,7 @@ class Job(ExitStack):
         return Settings(read, options["factorization"], options["max_memory"] or available_memory(), self.progress)
 
     def spec(self, formula: str | None = None) -> ModelSpec:
-        given = {field.name: self.options[field.name] for field in fields(ModelSpec)}
+        given: dict[str, Any] = {field.name: self.options.get(field.name) for field in fields(ModelSpec)}
         return ModelSpec(**given | {"formula": formula or given["formula"], "reml": given["reml"] is not False})
 
     def fit(self) -> "Fit":

@@ -83,6 +83,7 @@ ddf_option = click.option(
     metavar="METHOD",
     help="satterthwaite (default), kenward-roger or none.",
 )
+robust_option = click.option("--robust", metavar="GROUP", help="Cluster-robust (CR2) errors and df.")
 seed_option = click.option("--seed", type=click.IntRange(0), metavar="N", help="Makes random draws repeatable.")
 
 model_options = together(

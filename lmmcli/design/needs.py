@@ -96,7 +96,7 @@ def needs_of(formula: Formula, spec: ModelSpec) -> Needs:
         numbers += as_numbers
         labels += as_labels
     numbers += filter(None, [spec.weights])
-    labels += filter(None, [spec.variance_by, spec.totals_by])
+    labels += filter(None, [spec.variance_by, spec.totals_by, spec.robust])
     memberships = []
     for group in groups(formula):
         columns = tuple(column for variable in group.variables for column in variable.columns)

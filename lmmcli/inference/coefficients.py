@@ -7,6 +7,7 @@ import numpy as np
 from lmmcli.arrays import Array
 from lmmcli.inference.satterthwaite import satterthwaite_df
 from lmmcli.model.estimates import Estimates
+from lmmcli.model.solution import Solution
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,7 @@ def coefficients(estimates: Estimates, ddf: str) -> Coefficients:
     if ddf == "satterthwaite":
         df = satterthwaite_df(estimates, estimates.model.design.to_engine(np.eye(df.shape[1])))
     return Coefficients(estimates.beta, estimates.vcov, df)
+
+
+def fit_coefficients(solution: Solution, ddf: str) -> Coefficients:
+    return coefficients(solution.estimates, ddf)
