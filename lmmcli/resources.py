@@ -10,7 +10,7 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def _settings(name: str, controller: str = "") -> Iterator[list[str]]:
-    """A cgroup file's words, for this process's group and each group above it. Version 1 has a tree for each controller."""
+    """A cgroup file's words, for this process's group and each above it. Version 1 has a tree for each controller."""
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)

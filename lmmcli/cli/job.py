@@ -82,7 +82,8 @@ class Job(ExitStack):
 
     def spec(self, formula: str | None = None) -> ModelSpec:
         given: dict[str, Any] = {field.name: self.options.get(field.name) for field in fields(ModelSpec)}
-        return ModelSpec(**given | {"formula": formula or given["formula"], "reml": given["reml"] is not False})
+        given.update(formula=formula or given["formula"], reml=given["reml"] is not False)
+        return ModelSpec(**given)
 
     def fit(self) -> "Fit":
         from lmmcli.api import Fit

@@ -10,7 +10,10 @@ MAX_COEFFICIENTS = 20_000
 MAX_TERM_COLUMNS = 500  # of one grouping factor
 MAX_PARAMETERS = 2_000
 MAX_STRATA = 500
-CHOLMOD_ADVICE = "install SuiteSparse and lmmfit's extra `cholmod` (pip install '.[cholmod]' in a clone, or conda-forge's scikit-sparse)"
+CHOLMOD_ADVICE = (
+    "install SuiteSparse and lmmfit's extra `cholmod` (pip install '.[cholmod]' in a clone), "
+    "or conda-forge's scikit-sparse"
+)
 
 _PROCESS = 120 << 20  # Python and the libraries
 
@@ -36,8 +39,8 @@ def check_size(encoding: Encoding, allowed: int) -> None:
     """What can be told from the encoding alone, before any column is built."""
     p = encoding.fixed.width
     if p > MAX_COEFFICIENTS:
-        need = f"would need {size_text(_fixed_memory(p))} of memory"
-        raise LmmError(f"{p:,} coefficients {need}, and the limit is {MAX_COEFFICIENTS:,}: {_widest(encoding)}.")
+        cost = f"would need {size_text(_fixed_memory(p))} of memory"
+        raise LmmError(f"{p:,} coefficients {cost}, and the limit is {MAX_COEFFICIENTS:,}: {_widest(encoding)}.")
     if p > 100 and _PROCESS + _fixed_memory(p) > allowed:
         raise _refuse(_PROCESS + _fixed_memory(p), allowed, _widest(encoding))
     strata = len(encoding.strata.levels) if encoding.strata else 1

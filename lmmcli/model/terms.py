@@ -38,7 +38,8 @@ def random_parts(design: Design, gram: Gram) -> tuple[list[RandomPart], Covarian
     encoding, notes = design.encoding, []
     terms = encoding.formula.random
     loadings = [design.loadings[f][:, place] for f, place in zip(encoding.factor_of, encoding.places, strict=True)]
-    parts, components = [], []
+    parts: list[RandomPart] = []
+    components: list[Component] = []
     for at, (term, f, matrix) in enumerate(zip(terms, encoding.factor_of, encoding.random, strict=True)):
         if not matrix.width:
             raise LmmError(f"The random term {term.label} has no columns.")
@@ -75,7 +76,7 @@ def _whitening(loading: Array, moments: Array) -> Array:
         if len(kept) < len(columns) and _rank(columns[:, [*kept, j]]) > len(kept):
             kept.append(j)
     triangle = np.zeros((columns.shape[1], len(kept)))
-    upper = np.linalg.qr(columns[:, kept], mode="r")
+    upper = np.linalg.qr(columns[:, kept]).R
     triangle[kept] = np.linalg.inv(upper * np.sign(upper.diagonal())[:, None])
     return triangle
 

@@ -80,7 +80,7 @@ def _without_weakest(term: RandomTerm, owners: Array, sd: Array) -> RandomTerm:
 
 
 def _advice(formula: Formula, number: int, simpler: RandomTerm | None, lead: str) -> str:
-    random = [*formula.random[:number], *filter(None, [simpler]), *formula.random[number + 1 :]]
+    random = [*formula.random[:number], *([simpler] if simpler else []), *formula.random[number + 1 :]]
     if not random:
         return " The fit is that of ordinary least squares."
     fixed = [term.label for term in (*formula.fixed.terms, *formula.offsets)]

@@ -111,6 +111,7 @@ class Accumulator:
 
     def add(self, rows: Rows) -> None:
         weights = rows.weights
+        weighted: list[Array]
         if weights is None:
             self.count += len(rows)
             self.corner += rows.dense @ rows.dense.T.astype(self.dtype, copy=False)

@@ -25,11 +25,18 @@ class SparseStorage:
         self.cols = np.repeat(np.arange(self.order), np.diff(self.starts))
         self.keys = self.cols * self.order + self.rows
         self.lower = np.flatnonzero(self.rows >= self.cols)
-        self.analysis = cholmod.analyze(self.matrix(np.ones(self.size)), mode="supernodal")
         rank = np.argsort(self.analysis.P())
         first, second = rank[self.rows[self.lower]], rank[self.cols[self.lower]]
         self.permuted = np.maximum(first, second), np.minimum(first, second)
         self.supernodes: Supernodes | None = None
+
+    @cached_property
+    def analysis(self) -> cholmod.Factor:
+        return cholmod.analyze(self.matrix(np.ones(self.size)), mode="supernodal")
+
+    def __reduce__(self) -> tuple[type, tuple[Columns, sparse.csr_array]]:
+        """CHOLMOD's objects cannot be pickled, so a worker analyses the pattern again."""
+        return SparseStorage, (self.columns, sparse.csr_array(self.matrix(np.ones(self.size, bool)).T))
 
     def matrix(self, data: Array) -> sparse.csc_matrix:
         return sparse.csc_matrix((data, self.rows, self.starts), shape=(self.order, self.order))

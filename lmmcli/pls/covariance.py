@@ -12,7 +12,7 @@ from lmmcli.pls.structures import Structure
 
 @dataclass(frozen=True)
 class Component:
-    """One random term. Its columns are those of its grouping factor times `loading` (k of the factor, k of the term)."""
+    """One random term. Its columns are its grouping factor's times `loading` (k of the factor, k of the term)."""
 
     factor: int
     structure: Structure

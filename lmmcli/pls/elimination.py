@@ -140,7 +140,7 @@ class Elimination:
         information = dict(zip(self.crossed, sums, strict=True))
         diagonal = {f: data[:, at] for f, at in zip(self.crossed, self.system.diagonal_blocks, strict=True) if blocks}
         strip = data[:, self.system.edge]
-        front = None  # Q between a level's ancestors and all that its link reaches, for each level of the next tier
+        front: Array | None = None  # Q between a level's ancestors and all that its link reaches
         for tier, gain in reversed(list(zip(self.tiers, self.gains, strict=True))):
             if front is not None:
                 front = front.take(tier.ancestors[0][2], axis=3)
@@ -153,8 +153,9 @@ class Elimination:
             if has_children:
                 across = -mul(image, gain)
                 top = np.concatenate([diagonal[tier.block], flip(across)], axis=2)
-                below = [] if front is None else [np.concatenate([across[:, : tier.inherited], front], axis=2)]
-                front = np.concatenate([top, *below], axis=1)
+                if front is not None:
+                    top = np.concatenate([top, np.concatenate([across[:, : tier.inherited], front], axis=2)], axis=1)
+                front = top
         return Inverse(diagonal, information, data)
 
 

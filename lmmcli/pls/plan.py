@@ -58,7 +58,7 @@ def make_plan(gram: Gram, factorization: str = "auto", repeats: int = 1, memory:
 
     def sparse_plan(storage: Storage, seconds: float, size: float, stored: int, wants: bool = False) -> Plan:
         size += tier_memory + 12 * min(stored, costs.STORED_PAIRS) + 24 * k * degrees.sum()
-        return Plan(chain[:1], rest, True, storage, seconds + tier_seconds + overhead, size, wants)
+        return Plan(chain[:1], rest, True, storage, seconds + tier_seconds, size, wants)
 
     def dense_plan(wants: bool = False) -> Plan:
         heavy = costs.heavy_levels(degrees, k, order)
@@ -68,7 +68,7 @@ def make_plan(gram: Gram, factorization: str = "auto", repeats: int = 1, memory:
         return sparse_plan(DenseStorage(gram.restricted(rest)), seconds, size, light, wants)
 
     def cheapest(*plans: Plan) -> Plan:
-        return min(plans, key=lambda plan: (plan.memory if plan.memory > memory else 0, plan.seconds))
+        return min(plans, key=lambda plan: (plan.memory if plan.memory > memory else 0, plan.seconds + plan.sparse * overhead))
 
     best = cheapest(stacked, dense_plan())
     if not forced and (factorization == "dense" or min(best.seconds, costs.dense_seconds(order)) < 0.04):

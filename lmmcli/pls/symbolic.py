@@ -16,7 +16,7 @@ class LevelGraph:
         starts = dict(zip(rest, np.cumsum([0, *sizes]), strict=False))
         self.order = sum(sizes)
         direct = [(p.first + starts[f], p.second + starts[g]) for (f, g), p in gram.pairs.items() if {f, g} <= {*rest}]
-        direct += [(second, first) for first, second in direct] + [(np.arange(self.order),) * 2]
+        direct += [(second, first) for first, second in direct] + [(np.arange(self.order), np.arange(self.order))]
         self.direct = _incidence(direct, (self.order, self.order))
         self.through = None
         if tier is not None and rest:
@@ -47,7 +47,7 @@ class LevelGraph:
         return pattern
 
 
-def _incidence(entries: list[tuple[Array, ...]], shape: tuple[int, int]) -> sparse.csr_array:
+def _incidence(entries: list[tuple[Array, Array]], shape: tuple[int, int]) -> sparse.csr_array:
     rows, columns = (np.concatenate(side).astype(np.int32) for side in zip(*entries, strict=True))
     return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape=shape)
 
