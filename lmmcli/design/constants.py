@@ -53,7 +53,7 @@ def _poly(call: Call, summaries: Array, constants: Constants, passes: Passes) ->
     order, low, high = degree(call), summaries[:, 3].min(initial=np.inf), summaries[:, 4].max(initial=-np.inf)
     if low < high:
         triangles = passes.map(partial(_triangle, call.args[0], constants, low, high, order))
-        upper = np.linalg.qr(np.vstack(list(triangles)), mode="r")
+        upper = _upper(np.vstack(list(triangles)))
         if len(upper) > order and np.abs(upper.diagonal()).min() > 1e-12 * abs(upper[0, 0]):
             mixing = np.linalg.inv(upper * np.sign(upper.diagonal())[:, None]).T[1:]
             return np.concatenate([[low, high], mixing.ravel()])
@@ -61,7 +61,11 @@ def _poly(call: Call, summaries: Array, constants: Constants, passes: Passes) ->
 
 
 def _triangle(expr: Expr, constants: Constants, low: float, high: float, order: int, part: Part) -> Array:
-    upper = np.zeros((0, order + 1))
+    upper: Array = np.zeros((0, order + 1))
     for values in _finite_values(expr, constants, part):
-        upper = np.linalg.qr(np.vstack([upper, chebyshev(values, low, high, order).T]), mode="r")
+        upper = _upper(np.vstack([upper, chebyshev(values, low, high, order).T]))
     return upper
+
+
+def _upper(rows: Array) -> Array:
+    return np.asarray(np.linalg.qr(rows, mode="r"))

@@ -43,7 +43,7 @@ class Reading:
 
     def _check(self, frame: Frame, chunk: Chunk, rows: Array | range, before: int) -> None:
         formula = self.encoding.formula
-        arrays = [(v, frame.values[v.label] if v.label in frame.values else None) for v in predictors(formula)]
+        arrays = [(v, frame.values.get(v.label)) for v in predictors(formula)]
         for variable, values in [(formula.response, frame.y), *arrays, *((v, frame.offset) for v in formula.offsets)]:
             undefined = frame.codes[variable.label] < 0 if values is None and variable.label in frame.codes else False
             if np.any(undefined) or not (values is None or np.isfinite(values).all()):

@@ -1,13 +1,47 @@
 """Passes over the data: a function of each part, run wherever the caller says."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
+
+import pyarrow as pa
 
 from lmmcli.table import Part, Source
 
 T = TypeVar("T")
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # like map: results come in order
+
+_MOST_THREADS = 8  # each holds a chunk, and more would wait for the interpreter
+
+
+def in_order(submit: Callable[[Any], T], items: Iterable[Any], ahead: Callable[[], int]) -> Generator[T, None, None]:
+    """Each item's future, with at most `ahead()` later ones submitted. Closing it cancels those."""
+    futures: deque[Any] = deque()
+    try:
+        for item in items:
+            futures.append(submit(item))
+            while len(futures) > ahead():
+                yield futures.popleft()
+        while futures:
+            yield futures.popleft()
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _threaded(function: Callable[[Any], T], items: Sequence[Any], threads: int) -> Iterator[T]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+        futures = in_order(partial(pool.submit, function), items, lambda: threads)
+        try:
+            yield from (future.result() for future in futures)
+        finally:
+            futures.close()
 
 
 @dataclass(frozen=True)
@@ -19,5 +53,9 @@ class Passes:
         return self.over(function, self.source.parts)
 
     def over(self, function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
-        """The same for items that each hold a part."""
-        return iter(map(function, items) if self.source.resident else self.mapper(function, items))
+        """The same for items that each hold a part. Without a mapper, they share the threads that Arrow may use."""
+        if self.source.resident or len(items) == 1:
+            return map(function, items)
+        if self.mapper is map:
+            return _threaded(function, items, min(pa.cpu_count(), _MOST_THREADS))
+        return iter(self.mapper(function, items))

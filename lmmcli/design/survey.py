@@ -69,8 +69,12 @@ def take_rows(chunk: Chunk, rows: Array) -> Chunk:
     return replace(chunk, size=len(rows), numbers={name: x[rows] for name, x in chunk.numbers.items()}, labels=labels)
 
 
+def compacted(chunk: Chunk) -> Chunk:
+    """The chunk with only the levels that it uses."""
+    return replace(chunk, labels={name: _compact(labels) for name, labels in chunk.labels.items()})
+
+
 def _compact(labels: Labels) -> Labels:
-    """Let go of a large dictionary."""
     used, codes = np.unique(labels.codes[labels.codes >= 0], return_inverse=True)
     compact = labels.codes.copy()
     compact[labels.codes >= 0] = codes
@@ -87,7 +91,7 @@ def _count(needs: Needs, streamed: bool, part: Part) -> Census:
             picked = np.sort((np.arange(_SAMPLE_ROWS) * 0.6180339887498949 % 1 * count).astype(np.intp))
         sample = take_rows(chunk, picked if rows is None else rows[picked])
         if streamed:
-            sample = replace(sample, labels={name: _compact(labels) for name, labels in sample.labels.items()})
+            sample = compacted(sample)
         levels = {name: used_levels(labels, rows) for name, labels in chunk.labels.items()}
         incomplete = int(np.logical_or.reduce(list(gaps.values())).sum())
         missing = Counter({name: int(gap.sum()) for name, gap in gaps.items()})
