@@ -63,7 +63,8 @@ class Objective:
         near = (point.gradient**2 / (np.abs(rough.diagonal(0, 1, 2)) + 1)).sum(axis=1) < 2 * _NEAR
         if min(self.levels) >= _MANY_LEVELS or not near.any():
             return rough
-        expected = point.expected(self.colours(self.plan.seconds, 1 if self.plan.seconds > 0.02 else 8))
+        seconds = max(self.plan.seconds, 1e-3 / len(members))
+        expected = point.expected(self.colours(seconds, 1 if self.plan.seconds > 0.02 else 8))
         few = np.zeros(self.size, bool)
         for owned, levels in zip(self.covariance.owned, self.levels, strict=True):
             few[owned] = levels < _MANY_LEVELS

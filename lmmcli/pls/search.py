@@ -14,6 +14,7 @@ Report = Callable[[int, float], None]  # called with the iteration and the least
 
 _CHEAP = 0.01  # seconds for an evaluation, under which the optimum is polished and other starts are tried
 _TIGHT = 1e-11
+_COLLINEAR = 8  # a variance inflation factor
 
 
 def find_optimum(objective: Objective, report: Report | None = None) -> Optimum:
@@ -23,7 +24,7 @@ def find_optimum(objective: Objective, report: Report | None = None) -> Optimum:
     with np.errstate(all="ignore"):  # an absurd trial point gives NaN, and is refused
         start = np.vstack([_start(objective, members[stack], cheap) for stack in objective.stacks(len(members))])
         best = minimize(objective, start, members, tolerance, report)
-        starts = _rivals(objective, best) + (_other_starts(objective, best) if cheap else [])
+        starts = _rivals(objective, best) + _opposed(objective, best) + (_other_starts(objective, best) if cheap else [])
         if starts:
             owners = np.tile(members, len(starts))
             others = minimize(objective, np.vstack(starts), owners, tolerance, incumbent=best.take(owners))
@@ -34,7 +35,7 @@ def find_optimum(objective: Objective, report: Report | None = None) -> Optimum:
 
 def _better(objective: Objective, best: Optimum, other: Optimum) -> Optimum:
     """The lower criterion wins. In a tie, as on a ridge, the simpler model does."""
-    gain, margin = best.value - other.value, 1e-8 + 2 * np.maximum(best.noise, other.noise)
+    gain, margin = best.value - other.value, 1e-8 + 2 * np.fmin(best.noise, other.noise)
     simpler = other.converged & (objective.bounds(other.theta) > objective.bounds(best.theta))
     return best.replaced(other, (gain > margin) | ((gain > -margin) & (simpler | (other.converged & ~best.converged))))
 
@@ -44,14 +45,20 @@ def _start(objective: Objective, members: Array, cheap: bool) -> Array:
     covariance = objective.covariance
     units = [c.floor(np.ones((len(members), covariance.factors))) for c in covariance.components]
     theta = objective.completed(covariance.nearest([_diagonal(u / 2) for u in units], units))
-    active = np.arange(len(members))
-    for _ in range(6 if cheap else 3):
+    active, safe, least = np.arange(len(members)), theta.copy(), np.full(len(members), np.inf)
+    for _ in range(7 if cheap else 4):
         point = objective.at(theta[active], members[active])
-        colours = objective.colours(0.5 * objective.plan.seconds, 8 if cheap else 1)
-        theta[active, : covariance.width], moved = _scored(point, colours, objective.levels)
+        value, colours = point.rough_value, objective.colours(0.5 * objective.plan.seconds, 8 if cheap else 1)
+        scored, growth = _scored(point, colours, objective.levels)
         del point
-        if not len(active := active[moved > 3]):
+        better = value < least[active]  # in a small sample a round can overshoot
+        theta[active[~better]] = safe[active[~better]]
+        active = active[better]
+        safe[active], least[active] = theta[active], value[better]
+        theta[active, : covariance.width] = scored[better]
+        if not len(active := active[growth[better] > 3]):
             break
+    theta[active] = safe[active]
     return theta
 
 
@@ -93,6 +100,24 @@ def _rivals(objective: Objective, best: Optimum) -> list[Array]:
         for (component, part), place in zip(covariance.parts(best.theta), covariance.places, strict=True)
         for rival in component.structure.rivals(part, component.floor(best.context))
     ]
+
+
+def _opposed(objective: Objective, best: Optimum) -> list[Array]:
+    """Independent effects of nearly collinear columns, as in (year || g), can be huge and cancel: a distant optimum."""
+    covariance, starts = objective.covariance, []
+    for f in range(covariance.factors):
+        own = [at for at, component in enumerate(covariance.components) if component.factor == f]
+        loading = np.hstack([covariance.components[at].loading for at in own])
+        norms = np.where(loading.any(axis=0), np.linalg.norm(loading, axis=0), 1)
+        inflation = (np.linalg.pinv(loading / norms) ** 2).sum(axis=1)
+        if inflation.max() > _COLLINEAR:
+            theta, variances = best.theta, np.tile(inflation / norms**2, (len(best.theta), 1))
+            for at in own:
+                structure = covariance.components[at].structure
+                mine, variances = variances[:, : structure.k], variances[:, structure.k :]
+                theta = _with(theta, covariance.places[at], structure.nearest(_diagonal(mine), 0 * mine))
+            starts.append(theta)
+    return starts
 
 
 def _other_starts(objective: Objective, best: Optimum) -> list[Array]:
