@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmmcli.arrays import Array
-from lmmcli.inference.satterthwaite import satterthwaite_df
+from lmmcli.inference.distributions import two_sided_p
+from lmmcli.inference.methods import method_of, model_based
+from lmmcli.inference.wald import Wald
 from lmmcli.model.estimates import Estimates
 from lmmcli.model.solution import Solution
 
@@ -31,20 +33,15 @@ class Coefficients:
         return two_sided_p(self.t, self.df)
 
 
-def two_sided_p(t: Array, df: Array) -> Array:
-    if np.isnan(df).all():
-        return np.full(t.shape, np.nan)
-    from scipy.special import stdtr
-
-    return 2 * stdtr(df, -np.abs(t))
+def _tested(method: Wald) -> Coefficients:
+    design, beta = method.estimates.model.design, method.estimates.beta
+    vcov = design.to_user(design.to_user(method.vcov).mT)
+    return Coefficients(beta, vcov, method.df(design.to_engine(np.eye(beta.shape[1]))))
 
 
 def coefficients(estimates: Estimates, ddf: str) -> Coefficients:
-    df = np.full(estimates.beta.shape, np.nan)
-    if ddf == "satterthwaite":
-        df = satterthwaite_df(estimates, estimates.model.design.to_engine(np.eye(df.shape[1])))
-    return Coefficients(estimates.beta, estimates.vcov, df)
+    return _tested(model_based(estimates, ddf))
 
 
 def fit_coefficients(solution: Solution, ddf: str) -> Coefficients:
-    return coefficients(solution.estimates, ddf)
+    return _tested(method_of(solution, ddf))

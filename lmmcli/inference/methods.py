@@ -1,0 +1,57 @@
+"""Choosing how standard errors and degrees of freedom are found."""
+
+from lmmcli.errors import LmmError, UsageError
+from lmmcli.inference.kenward_roger import KenwardRoger
+from lmmcli.inference.satterthwaite import Satterthwaite
+from lmmcli.inference.wald import Wald
+from lmmcli.model.estimates import Estimates
+from lmmcli.model.solution import Solution
+from lmmcli.spec import DDF_METHODS, ModelSpec, check_choice
+
+_METHODS = {"satterthwaite": Satterthwaite, "kenward-roger": KenwardRoger, "none": Wald}
+
+
+def check_method(spec: ModelSpec, ddf: str) -> None:
+    """Refuse what cannot be combined. It needs no data, so it can come before the fit."""
+    check_choice("ddf", ddf, DDF_METHODS)
+    if ddf == "kenward-roger":
+        if not spec.reml:
+            raise UsageError("--ddf kenward-roger needs a REML fit; leave out --ml, or use --ddf satterthwaite.")
+        for option, given in (("--variance-by", spec.variance_by), ("--robust", spec.robust)):
+            if given:
+                raise UsageError(f"--ddf kenward-roger does not work with {option}; use --ddf satterthwaite.")
+    if spec.robust and (spec.covariance or spec.variogram):
+        option = "--covariance" if spec.covariance else "--variogram"
+        raise UsageError(f"--robust does not work with {option}, which makes the clusters depend on each other.")
+
+
+def model_based(estimates: Estimates, ddf: str) -> Wald:
+    """For a stack of responses, from the cross-products alone."""
+    check_method(estimates.model.spec, ddf)
+    return _METHODS[ddf](estimates)
+
+
+def method_of(solution: Solution, ddf: str) -> Wald:
+    """For one fit, whose specification may ask for robust errors."""
+    spec, settings = solution.model.spec, solution.problem.settings
+    check_method(spec, ddf)
+    if spec.robust:
+        from lmmcli.inference.robust import Robust
+
+        return Robust(solution, with_df=ddf != "none")
+    if ddf == "kenward-roger":
+        columns = solution.model.gram.columns
+        if (needed := 8 * columns.p * columns.q) > settings.max_memory:
+            raise LmmError(
+                f"--ddf kenward-roger needs {needed / 2**30:.2g} GiB for {columns.p} coefficients and {columns.q} "
+                "random effects; raise --max-memory, or use --ddf satterthwaite."
+            )
+        settings.phase("adjusting (Kenward-Roger)")
+    return model_based(solution.estimates, ddf)
+
+
+def describe_method(spec: ModelSpec, ddf: str) -> str:
+    """For a heading."""
+    if spec.robust:
+        return f"cluster-robust (CR2) errors by {spec.robust}"
+    return {"satterthwaite": "Satterthwaite's df", "kenward-roger": "Kenward-Roger's errors and df"}.get(ddf, "no df")
