@@ -16,7 +16,7 @@ from lmmcli.formula.nodes import walk
 from lmmcli.inference.distributions import f_tail
 from lmmcli.inference.methods import model_based
 from lmmcli.inference.spans import Standard, independent, product, standard_coding, unweighted_moments
-from lmmcli.inference.wald import Wald
+from lmmcli.inference.statistic import Wald
 from lmmcli.model.estimates import Estimates
 from lmmcli.model.prepare import Problem
 from lmmcli.spec import check_choice

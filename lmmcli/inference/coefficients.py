@@ -7,7 +7,7 @@ import numpy as np
 from lmmcli.arrays import Array
 from lmmcli.inference.distributions import two_sided_p
 from lmmcli.inference.methods import method_of, model_based
-from lmmcli.inference.wald import Wald
+from lmmcli.inference.statistic import Wald
 from lmmcli.model.estimates import Estimates
 from lmmcli.model.solution import Solution
 

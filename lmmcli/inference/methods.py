@@ -3,7 +3,7 @@
 from lmmcli.errors import LmmError, UsageError
 from lmmcli.inference.kenward_roger import KenwardRoger
 from lmmcli.inference.satterthwaite import Satterthwaite
-from lmmcli.inference.wald import Wald
+from lmmcli.inference.statistic import Wald
 from lmmcli.model.estimates import Estimates
 from lmmcli.model.solution import Solution
 from lmmcli.spec import DDF_METHODS, ModelSpec, check_choice

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lmmcli.arrays import Array
-from lmmcli.inference.wald import Wald
+from lmmcli.inference.statistic import Wald
 from lmmcli.pls.blocks import flat
 
 SOLVE_ENTRIES = 500_000  # of one solve's right-hand sides
