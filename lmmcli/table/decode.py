@@ -27,6 +27,7 @@ class Decoder(NamedTuple):
     could_be_labels: frozenset[str]  # numbers for which --factor is a way out
     kinds: Mapping[str, Kind]  # a column that is absent holds numbers
     spelling: Spelling
+    verbatim: tuple[str, ...] = ()
 
     def decode(self, table: pa.Table, name: str, rows_before: int) -> Chunk:
         """`name` and `rows_before` place the table in its file, for messages."""
@@ -34,13 +35,14 @@ class Decoder(NamedTuple):
         with blaming(name):
             numbers = {key: self._numbers(key, table[key], name, rows_before) for key in self.numbers}
             labels = {key: self._labels(key, table[key], name) for key in self.labels}
+            verbatim = {key: as_written(table[key]) for key in self.verbatim if _usable_kind(key, table[key], name)}
             plain = self._float_columns(table)
             for key in self.matched:
                 try:
                     numbers[key] = plain[key] if key in plain else self._numbers(key, table[key], name, rows_before)
                 except LmmError as error:
                     faults[key] = str(error)
-        return Chunk(table.num_rows, numbers, labels, faults)
+        return Chunk(table.num_rows, numbers, labels, faults, verbatim)
 
     def _float_columns(self, table: pa.Table) -> dict[str, np.ndarray]:
         """The matched columns that hold doubles, converted in one call, as there may be thousands."""
@@ -92,7 +94,8 @@ def concatenated(chunks: Sequence[Chunk]) -> Chunk:
     faults = {key: fault for chunk in reversed(chunks) for key, fault in chunk.faults.items()}
     numbers = {key: np.concatenate([c.numbers[key] for c in chunks]) for key in chunks[0].numbers if key not in faults}
     labels = {key: merged([chunk.labels[key] for chunk in chunks]) for key in chunks[0].labels}
-    return Chunk(sum(chunk.size for chunk in chunks), numbers, labels, faults)
+    verbatim = {key: merged([chunk.verbatim[key] for chunk in chunks]) for key in chunks[0].verbatim}
+    return Chunk(sum(chunk.size for chunk in chunks), numbers, labels, faults, verbatim)
 
 
 def _usable_kind(key: str, column: pa.ChunkedArray, name: str) -> Kind:

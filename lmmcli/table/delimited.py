@@ -52,7 +52,7 @@ class DelimitedReader(Reader):
 
     def _piece(self, selection: Selection) -> "_Text":
         positions = {column: position for position, column in enumerate(self.header)}
-        labels = set(selection.request.labels)
+        labels = {*selection.request.labels, *selection.request.verbatim}
         types = {c: _TEXT if c in labels else self._likely_type(positions[c]) for c in selection.columns}
         return _Text(self.origin, self.layout, self.spelling, positions, types)
 

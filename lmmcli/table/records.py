@@ -1,6 +1,6 @@
 """What a caller asks of a table, and what it gets back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -24,11 +24,12 @@ class Request:
     labels: tuple[str, ...] = ()  # as text, whatever they hold
     either: tuple[str, ...] = ()  # numbers if numeric or temporal, else labels
     patterns: tuple[str, ...] = ()  # globs; the matching columns that have no other role are numbers
+    verbatim: tuple[str, ...] = ()  # as text, exactly as written, to be copied to the output
 
     @property
     def named(self) -> tuple[str, ...]:
         """Each column that is asked for by name, once."""
-        return tuple(dict.fromkeys((*self.numbers, *self.either, *self.labels)))
+        return tuple(dict.fromkeys((*self.numbers, *self.either, *self.labels, *self.verbatim)))
 
 
 @dataclass(frozen=True)
@@ -48,3 +49,4 @@ class Chunk:
     numbers: dict[str, np.ndarray]  # float64; NaN is missing
     labels: dict[str, Labels]
     faults: dict[str, str]  # why a column matched by a pattern is absent from `numbers`
+    verbatim: dict[str, Labels] = field(default_factory=dict)

@@ -161,6 +161,7 @@ def _decoder(selection: Selection, survey: Survey) -> Decoder:
         could_be_labels=frozenset(numeric).difference(request.numbers),
         kinds=kinds,
         spelling=survey.spelling,
+        verbatim=request.verbatim,
     )
 
 

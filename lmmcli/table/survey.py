@@ -88,7 +88,7 @@ class Survey:
         self.request, self.spelling, self.typed = selection.request, spelling, schema is not None
         declared = () if schema is None else map(schema.field, self.request.either)
         self.categorical = {field.name for field in declared if pa.types.is_dictionary(field.type)}
-        self.labels_only = set(self.request.labels).difference(self.request.numbers, self.request.either)
+        self.labels_only = set(self.request.named).difference(self.request.numbers, self.request.either)
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
 
     def add(self, table: pa.Table) -> None:
