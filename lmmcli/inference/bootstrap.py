@@ -1,0 +1,140 @@
+"""The parametric bootstrap: simulated responses, refitted in stacks.
+
+A replicate is Zb + ε alone. Xβ and the offset lie in every refitted model, so they only shift its coefficients.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from lmmcli.arrays import Array
+from lmmcli.design.data import Reading
+from lmmcli.design.design import Design
+from lmmcli.design.frame import Frame
+from lmmcli.inference.parameters import Parameter
+from lmmcli.model.estimates import Estimates
+from lmmcli.model.prepare import Model, Problem
+from lmmcli.model.simulate import Draws, Population, check_count, row_slices
+from lmmcli.model.solution import Solution
+from lmmcli.notes import Note
+from lmmcli.pls.accumulate import Rows
+from lmmcli.pls.products import Responses
+from lmmcli.pls.search import find_optimum
+
+_BLOCK = 500  # the most replicates in one task
+_BLOCK_SECONDS = 0.05  # of one evaluation for all of them, as the plan predicts
+
+Statistic = Callable[[Estimates], Array]  # (R, J)
+
+
+def shared_rows(designs: Sequence[Design], readings: Sequence[Sequence[Reading]], width: int) -> Iterator[list[Rows]]:
+    """The same observations under several models, in slices that suit so many responses."""
+    streams = ((frame for reading in parts for frame, _ in reading.frames()) for parts in readings)
+    frames: tuple[Frame, ...]
+    for frames in zip(*streams, strict=True):
+        for part in row_slices(frames[0], width + max(design.columns.dense for design in designs)):
+            yield [design.observations(frame.take(part))[0] for design, frame in zip(designs, frames, strict=True)]
+
+
+@dataclass(frozen=True)
+class _Refits:
+    """All that a worker needs. The population's own model comes first."""
+
+    population: Population
+    models: list[Model]
+    readings: list[list[Reading]]
+    statistic: Statistic
+    seed: int
+
+    def __call__(self, numbers: range) -> Array:
+        """Each model's statistic side by side: (R, ·)."""
+        draws, designs = Draws(self.population, self.seed, numbers), [model.design for model in self.models]
+        count, strata = len(numbers), len(self.population.variances)
+        sums = [Responses(np.zeros((count * strata, d.columns.size)), np.zeros(count * strata)) for d in designs]
+        sets = [slice(at, at + 1) for at in range(count)] if strata > 1 else [slice(0, count)]
+        for observations in shared_rows(designs, self.readings, count):
+            y = draws.deviations(observations[0])
+            for design, rows, into in zip(designs, observations, sums, strict=True):
+                for part in sets:
+                    rows.add_responses(design.columns, y[part], _part(into, part, strata))
+        pairs = zip(self.models, sums, strict=True)
+        with np.errstate(all="ignore"):
+            return np.hstack([np.vstack([self._fit(m, _part(r, part, strata)) for part in sets]) for m, r in pairs])
+
+    def _fit(self, model: Model, responses: Responses) -> Array:
+        """The statistic, and whether the fit is sound."""
+        objective = model.objective(responses)
+        optimum, members, rows = find_optimum(objective), np.arange(len(objective)), []
+        for stack in objective.stacks(len(members)):
+            shift = np.zeros((1, model.gram.columns.p))
+            estimates = Estimates(model, objective, optimum.take(members[stack]), members[stack], shift)
+            sound = estimates.optimum.converged & ~estimates.degenerate
+            rows.append(np.column_stack([self.statistic(estimates), sound]))
+        return np.vstack(rows)
+
+
+def _part(responses: Responses, replicates: slice, strata: int) -> Responses:
+    """A view of some replicates' cross-products."""
+    rows = slice(replicates.start * strata, replicates.stop * strata)
+    return Responses(responses.cross[rows], responses.squares[rows])
+
+
+def _replicates(
+    truth: Solution, others: list[Problem], statistic: Statistic, count: int, seed: int
+) -> tuple[Array, list[Note]]:
+    """The statistic (replicates, models, J), without the replicates in which a fit failed."""
+    check_count(count)
+    problems, settings = [truth.problem, *others], truth.problem.settings
+    models = [problem.model for problem in problems]
+    refits = _Refits(Population.of(truth), models, [problem.data.readings for problem in problems], statistic, seed)
+    size = int(np.clip(_BLOCK_SECONDS / sum(model.plan.seconds for model in models), 1, _BLOCK))
+    size = min(size, 10) if truth.model.design.encoding.strata else size  # these are fitted one by one
+    blocks: list[Array] = []
+    settings.progress("bootstrapping", 0, count)
+    for block in settings.mapper(refits, [range(at, min(at + size, count)) for at in range(0, count, size)]):
+        blocks.append(block)
+        settings.progress("bootstrapping", min(count, size * len(blocks)), count)
+    values = np.vstack(blocks).reshape(count, len(models), -1)
+    sound = values[..., -1].all(axis=1)
+    message = f"{count - sound.sum()} of {count} bootstrap refits did not converge, and are left out."
+    return values[sound, :, :-1], [] if sound.all() else [Note("refits_failed", message)]
+
+
+def _values(parameters: list[Parameter], estimates: Estimates) -> Array:
+    return np.column_stack([*(parameter.estimate(estimates) for parameter in parameters), estimates.beta])
+
+
+def bootstrap_limits(
+    solution: Solution, parameters: list[Parameter], coefficients: list[int], level: float, count: int, seed: int
+) -> tuple[Array, list[Note]]:
+    """Percentile limits (parameters and then coefficients, 2)."""
+    values, notes = _replicates(solution, [], partial(_values, parameters), count, seed)
+    own, beta = np.split(values[:, 0], [len(parameters)], axis=1)
+    columns = [column[~np.isnan(column)] for column in (*own.T, *(beta + solution.estimates.beta).T[coefficients])]
+    for parameter, column in zip(parameters, columns, strict=False):
+        if lost := len(values) - len(column):
+            message = (
+                f"{parameter.name} is undefined in {lost} refits with a zero variance; its interval is of the rest."
+            )
+            notes.append(Note("undefined_refits", message))
+    if count * (1 - level) < 10 - 1e-9:
+        notes.append(
+            Note("few_replicates", f"{count} replicates leave under five in each tail, so the limits are rough.")
+        )
+    tails = [(1 - level) / 2, (1 + level) / 2]
+    limits = [np.quantile(column, tails, method="weibull") if len(column) else [np.nan] * 2 for column in columns]
+    return np.array(limits), notes
+
+
+def _criterion(estimates: Estimates) -> Array:
+    return estimates.criterion[:, None]
+
+
+def bootstrap_p(null: Solution, larger: Solution, count: int, seed: int) -> tuple[float, list[Note]]:
+    """The share of likelihood ratios under the null that reach the observed one, which counts among them."""
+    values, notes = _replicates(null, [larger.problem], _criterion, count, seed)
+    observed = null.estimates.criterion[0] - larger.estimates.criterion[0]
+    reached = values[:, 0, 0] - values[:, 1, 0] >= observed - 1e-5  # ratios of one tie, whatever the rounding
+    return (1 + reached.sum()) / (1 + len(reached)), notes
