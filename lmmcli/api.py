@@ -1,24 +1,74 @@
 """The Python interface, which the commands use too. It holds no logic of its own."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BytesIO
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import pyarrow as pa
 
+from lmmcli.files import StrPath, atomic_file
 from lmmcli.inference.coefficients import Coefficients, fit_coefficients
+from lmmcli.inference.methods import check_method
 from lmmcli.model.prepare import prepare
 from lmmcli.model.settings import Settings
 from lmmcli.model.solution import Solution, solve
 from lmmcli.notes import Note
 from lmmcli.report.as_text import write_text
+from lmmcli.report.extra import check_plotting
 from lmmcli.report.fit_text import fit_heading, for_reading
-from lmmcli.report.report import Report
+from lmmcli.report.report import Report, pieces
 from lmmcli.report.tables import fit_scalars, fit_table
 from lmmcli.spec import DDF_METHODS, DEFAULT_TABLES, FIT_TABLES, ModelSpec, check_choice
 from lmmcli.table import ReadOptions
+
+if TYPE_CHECKING:  # what a plain fit does not need is imported on use
+    from lmmcli.model.predictor import Predictor
+
+
+@dataclass(frozen=True)
+class Prediction:
+    table: pa.Table
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SavedModel:
+    """A model that predicts, without its training rows."""
+
+    predictor: "Predictor"
+    settings: Settings
+
+    @property
+    def formula(self) -> str:
+        return self.predictor.design.encoding.formula.text
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        population: bool = False,
+        interval: str = "confidence",
+        level: float = 0.95,
+        keep: Sequence[str] = (),
+        read: ReadOptions | None = None,
+    ) -> Prediction:
+        """Predict a path, an Arrow table or a data frame. The options are those of `lmmfit predict`."""
+        from lmmcli.model.predict import Question
+        from lmmcli.report.predictions import prediction_report
+
+        question = Question(population, interval, level, _names(keep))
+        report = prediction_report(self.predictor, data, question, replace(self.settings, read=read or ReadOptions()))
+        return Prediction(pa.concat_tables(pieces(report.tables["predictions"])), tuple(report.notes))
+
+    def write(self, stream: BinaryIO) -> None:
+        from lmmcli.model.store import write_model
+
+        write_model(self.predictor, stream)
+
+    def __repr__(self) -> str:
+        return f"<SavedModel {self.formula}>"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -106,13 +156,42 @@ class Fit:
 
     def table(self, name: str) -> pa.Table:
         """One of the tables that `--show` names."""
+        return pa.concat_tables(pieces(self._table(name)))
+
+    def _table(self, name: str) -> pa.Table | Iterable[pa.Table]:
         check_choice("The table", name, FIT_TABLES)
         return fit_table(self.solution, name, self.ddf != "none", lambda: self._tests)
 
     def result(self, tables: Sequence[str] = DEFAULT_TABLES) -> Report:
         """The scalars, some tables and the notes: what the command line writes."""
         scalars = fit_scalars(self.solution)
-        return Report(scalars, {name: self.table(name) for name in tables}, self.notes, fit_heading(scalars))
+        return Report(scalars, {name: self._table(name) for name in tables}, self.notes, fit_heading(scalars))
+
+    @cached_property
+    def saved(self) -> SavedModel:
+        """What `save` writes and `load` returns."""
+        from lmmcli.model.predictor import make_predictor
+
+        return SavedModel(make_predictor(self.solution), self.solution.problem.settings)
+
+    def save(self, path: StrPath) -> None:
+        with atomic_file(path) as stream:
+            self.saved.write(stream)
+
+    def predict(self, data: Any, **options: Any) -> Prediction:
+        """See `SavedModel.predict`."""
+        return self.saved.predict(data, **options)
+
+    def write_report(self, stream: BinaryIO) -> None:
+        check_plotting()
+        from lmmcli.report.page import TABLES, write_page
+
+        write_page(self.solution, self.result(TABLES), self.ddf, stream)
+
+    def report(self, path: StrPath) -> None:
+        """Write the HTML page of `--report`."""
+        with atomic_file(path) as stream:
+            self.write_report(stream)
 
     def __repr__(self) -> str:
         return f"<Fit {self.formula}: {self.method} criterion {self.criterion:.4f}>"
@@ -143,10 +222,24 @@ def fit(
 ) -> Fit:
     """Fit a model to a path, an Arrow table, or a pandas or polars frame. The options are the command line's."""
     check_choice("ddf", ddf, DDF_METHODS)
-    factors = (factor,) if isinstance(factor, str) else tuple(factor)
     coding = dict(reference or {}), dict(contrast or {})
     known = dict(covariance or {}), dict(variogram or {})
-    spec = ModelSpec(formula, reml, weights, factors, *coding, *known, variance_by, totals_by, robust)
-    given: dict[str, Any] = {"read": read, "factorization": factorization, "max_memory": max_memory}
-    settings = Settings(**{name: value for name, value in given.items() if value is not None})
+    spec = ModelSpec(formula, reml, weights, _names(factor), *coding, *known, variance_by, totals_by, robust)
+    check_method(spec, ddf)
+    settings = _settings(read=read, factorization=factorization, max_memory=max_memory)
     return Fit(solve(prepare(data, spec, settings)), ddf)
+
+
+def load(path: StrPath, *, factorization: str | None = None, max_memory: int | None = None) -> SavedModel:
+    """Read what `Fit.save` or `--save` wrote."""
+    from lmmcli.model.store import read_model
+
+    return SavedModel(read_model(path), _settings(factorization=factorization, max_memory=max_memory))
+
+
+def _names(columns: Sequence[str]) -> tuple[str, ...]:
+    return (columns,) if isinstance(columns, str) else tuple(columns)
+
+
+def _settings(**given: Any) -> Settings:
+    return Settings(**{name: value for name, value in given.items() if value is not None})

@@ -6,6 +6,9 @@ import click
 
 from lmmcli.cli import options as shared
 from lmmcli.cli.job import INCOMPLETE, Job
+from lmmcli.errors import UsageError
+from lmmcli.files import atomic_file
+from lmmcli.report.extra import check_plotting
 from lmmcli.spec import DEFAULT_TABLES, FIT_TABLES
 
 
@@ -18,6 +21,8 @@ from lmmcli.spec import DEFAULT_TABLES, FIT_TABLES
 @shared.ddf_option
 @shared.robust_option
 @shared.output_options(tables=FIT_TABLES)
+@click.option("--save", type=click.Path(), metavar="MODEL", help="Save the model for `lmmfit predict`.")
+@click.option("--report", type=click.Path(), metavar="FILE.html", help="Write a page of tables and plots.")
 @click.option("--dry-run", is_flag=True, help="Print the sizes, the plan and the memory; do not fit.")
 @shared.read_options
 @shared.run_options
@@ -26,6 +31,7 @@ def command(**options: Any) -> int:
 
     DATA is a CSV, TSV, Parquet or Arrow file, a folder of Parquet files, or - for standard input.
     """
+    _check_files(options)
     with Job(options) as job:
         from lmmcli.model.prepare import prepare
         from lmmcli.report.dry_run import dry_run_report
@@ -35,7 +41,22 @@ def command(**options: Any) -> int:
             job.write(dry_run_report(prepare(options["data"], job.spec(), job.settings)))
             return 0
         fit = job.fit()
+        if options["save"]:
+            job.settings.phase("saving")
+            fit.saved.write(job.enter_context(atomic_file(options["save"])))
+        if options["report"]:
+            fit.write_report(job.enter_context(atomic_file(options["report"])))
         job.settings.phase("summarizing")
         report = fit.result(DEFAULT_TABLES if options["show"] is None else options["show"])
         job.write(for_reading(report) if job.format == "table" else report)
     return 0 if fit.converged else INCOMPLETE
+
+
+def _check_files(options: dict[str, Any]) -> None:
+    for name in ("save", "report"):
+        if options[name] in ("", "-"):
+            raise UsageError(f"--{name} needs the name of a file.")
+        if options[name] and options["dry_run"]:
+            raise UsageError(f"--dry-run fits nothing, so it cannot go with --{name}.")
+    if options["report"]:
+        check_plotting()

@@ -1,6 +1,7 @@
 """The conditional modes and their standard deviations, on the user's scales."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +22,8 @@ class Modes:
 def factor_modes(solution: Solution, f: int) -> Modes:
     model, estimates = solution.model, solution.estimates
     modes = model.gram.columns.view(estimates.effects[0], f)
-    to_user, unseen = _user_map(solution, f)
+    own = factor_effects(solution, f)
+    to_user, unseen = own.to_user, np.vecdot(own.hidden, own.hidden)
     if basis := model.bases.get(f):
         modes, prior = modes @ basis.loadings.T, np.vecdot(basis.loadings, basis.loadings)
         blocks = level_blocks(estimates.point.elimination, f, basis, solution.posterior.fixed_root)
@@ -34,19 +36,31 @@ def factor_modes(solution: Solution, f: int) -> Modes:
     return Modes(to_user @ modes, *(np.sqrt(estimates.sigma2[0] * v.clip(min=0)) for v in variances))
 
 
-def _user_map(solution: Solution, f: int) -> tuple[Array, Array]:
-    """The matrix that gives the terms' effects from the factor's, and each effect's variance that it cannot see.
+@dataclass(frozen=True)
+class FactorEffects:
+    """One grouping factor's effects are σΛu for a spherical u, in either basis."""
 
-    The latter is zero unless the terms' columns are dependent.
-    """
+    user: Array  # Λ (the columns of all its terms, r)
+    engine: Array  # Λ (k, r)
+
+    @cached_property
+    def to_user(self) -> Array:
+        """(columns, k): the terms' expected effects, given the engine's."""
+        return self.user @ np.linalg.pinv(self.engine, rcond=1e-12)
+
+    @cached_property
+    def hidden(self) -> Array:
+        """(columns, r): the part of Λ that the engine cannot see. It is zero unless the columns are dependent."""
+        return (self.user - self.to_user @ self.engine) * (self.engine.shape[1] > len(self.engine))
+
+
+def factor_effects(solution: Solution, f: int) -> FactorEffects:
     parts = [part for part in solution.model.parts if part.factor == f]
-    engine = solution.estimates.point.lambdas[f][0]
+    engine = solution.estimates.point.lambdas[f][0].astype(float)
     user, row, column = np.zeros((sum(len(part.names) for part in parts), engine.shape[1])), 0, 0
     for part in parts:
         if part.component is not None:
             own = solution.estimates.relative_factor(part)[0]
             user[row : row + len(own), column : (column := column + own.shape[1])] = own
         row += len(part.names)
-    inverse = np.linalg.pinv(engine, rcond=1e-12)
-    hidden = user - user @ inverse @ engine if engine.shape[1] > len(engine) else 0 * user
-    return user @ inverse, np.vecdot(hidden, hidden)
+    return FactorEffects(user, engine)

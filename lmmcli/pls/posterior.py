@@ -3,6 +3,7 @@
 Q is the conditional covariance of the modes, given β, plus a part U'U of rank p that β's uncertainty adds.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import combinations_with_replacement
 
@@ -10,11 +11,35 @@ import numpy as np
 
 from lmmcli.arrays import Array
 from lmmcli.pls.accumulate import Rows, join
-from lmmcli.pls.blocks import flat, inverse_root, mul, run_starts, scatter_add, spans, sum_by
+from lmmcli.pls.blocks import flat, inverse_root, mul, run_starts, spans, sum_by
 from lmmcli.pls.elimination import Elimination
-from lmmcli.pls.products import Gram
+from lmmcli.pls.products import Columns, Gram
 
-_PIECE = 2_000_000  # numbers in one step's working arrays
+PIECE = 2_000_000  # numbers in one step's working arrays
+Between = Callable[[int, Array, int, Array], Array]
+
+
+def squared_images(rows: Rows, columns: Columns, root: Array) -> Array:
+    """|Uw|² for each row w, where U is (J, N)."""
+    out = np.zeros(len(rows))
+    for start in range(0, len(root), step := max(1, PIECE // max(1, len(rows)))):
+        image = rows.times(columns, root[start : start + step])
+        out += np.einsum("pn,pn->n", image, image)
+    return out
+
+
+def row_variances(rows: Rows, columns: Columns, fixed_root: Array, between: Between) -> Array:
+    """w'Qw for each row w, from U and the conditional covariances of pairs of levels."""
+    out = squared_images(rows, columns, fixed_root)
+    for f, g in combinations_with_replacement(range(columns.factors), 2):
+        a, b = rows.blocks[f], rows.blocks[g]
+        i, j = join(a, b)
+        image = np.einsum("abe,be->ae", between(f, a.levels[i], g, b.levels[j]), b.values[:, j])
+        part = np.einsum("ae,ae->e", a.values[:, i], image)
+        if a.rows is not None or b.rows is not None:
+            part = sum_by(a.spread(np.arange(len(rows)))[i], part, len(rows))
+        out += part if f == g else 2 * part
+    return np.maximum(out, 0)
 
 
 class Posterior:
@@ -39,19 +64,7 @@ class Posterior:
 
     def variances(self, rows: Rows) -> Array:
         """w'Qw for each row w of [Z X]."""
-        out = np.zeros(len(rows))
-        for start in range(0, self.columns.p, step := max(1, _PIECE // max(1, len(rows)))):
-            image = rows.times(self.columns, self.fixed_root[start : start + step])
-            out += np.einsum("pn,pn->n", image, image)
-        for f, g in combinations_with_replacement(range(self.columns.factors), 2):
-            a, b = rows.blocks[f], rows.blocks[g]
-            i, j = join(a, b)
-            part = np.einsum(
-                "ae,abe,be->e", a.values[:, i], self._between(f, a.levels[i], g, b.levels[j]), b.values[:, j]
-            )
-            owners = (np.arange(len(rows)) if a.rows is None else a.rows)[i]
-            scatter_add(out, owners, part if f == g else 2 * part)
-        return out
+        return row_variances(rows, self.columns, self.fixed_root, self.between)
 
     def traces(self, gram: Gram, given_beta: bool) -> Array:
         """tr(QC) for each C along the axis S."""
@@ -59,19 +72,19 @@ class Posterior:
         out = sum(np.einsum("sabm,abm->s", gram.own[f], self.inverse.blocks[f][0]) for f in range(factors))
         for (f, g), pairs in gram.pairs.items():
             if max(f, g) < factors:
-                out += 2 * np.einsum("sabe,abe->s", pairs.values, self._between(f, pairs.first, g, pairs.second))
+                out += 2 * np.einsum("sabe,abe->s", pairs.values, self.between(f, pairs.first, g, pairs.second))
         if not given_beta:
             out += np.einsum("spn,pn->s", gram.multiply(self.fixed_root[None]), self.fixed_root)
         return np.asarray(out)
 
-    def _between(self, f: int, first: Array, g: int, second: Array) -> Array:
+    def between(self, f: int, first: Array, g: int, second: Array) -> Array:
         """The conditional covariance of pairs of levels: (k, k', pairs)."""
         if f == g and np.array_equal(first, second):
             return self.inverse.blocks[f][0].take(first, axis=2)
         levels = self.columns.shapes[g][1]
         keys, which = np.unique(first * levels + second, return_inverse=True)
         u, v = np.broadcast_arrays(self.columns.index(f, keys // levels)[:, None], self.columns.index(g, keys % levels))
-        few = min(np.prod(self.columns.shapes[h]) for h in (f, g)) * self.columns.size < _PIECE
+        few = min(np.prod(self.columns.shapes[h]) for h in (f, g)) * self.columns.size < PIECE
         return (self._solved if few else self._entries)(u.ravel(), v.ravel()).reshape(u.shape).take(which, axis=2)
 
     @cached_property
@@ -106,7 +119,7 @@ class Posterior:
             if len(at := at[~same]):
                 starts, targets, values = self._link(t)
                 lengths = np.diff(starts)[place[u[at]]]
-                for piece in np.split(np.arange(len(at)), run_starts(np.cumsum(lengths) // (_PIECE // 8))[1:]):
+                for piece in np.split(np.arange(len(at)), run_starts(np.cumsum(lengths) // (PIECE // 8))[1:]):
                     owner, entry = spans(starts[place[u[at[piece]]]], lengths[piece])
                     later = self._entries(targets[entry], v[at[piece]][owner])
                     out[at[piece]] = -sum_by(owner, values[entry] * later, len(piece))
@@ -135,7 +148,7 @@ class Posterior:
         (needed, which), other = min(
             ((np.unique(a, return_inverse=True), b) for a, b in ((u, v), (v, u))), key=lambda side: len(side[0][0])
         )
-        for start in range(0, len(needed), step := max(1, _PIECE // self.columns.size)):
+        for start in range(0, len(needed), step := max(1, PIECE // self.columns.size)):
             unit = (needed[start : start + step, None] == np.arange(self.columns.size)) * 1.0
             at = np.flatnonzero((start <= which) & (which < start + step))
             out[at] = self.elimination.solve(unit[None], given_beta=True)[0][0, which[at] - start, other[at]]

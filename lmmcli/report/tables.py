@@ -1,6 +1,6 @@
 """The tables of one fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lmmcli.inference.coefficients import Coefficients
 from lmmcli.model.modes import factor_modes
+from lmmcli.model.rows import row_diagnostics
 from lmmcli.model.solution import Solution
 from lmmcli.report import summary
 from lmmcli.report.report import make_table
@@ -15,29 +16,25 @@ from lmmcli.table import to_arrow
 
 
 def fit_scalars(solution: Solution) -> dict[str, Any]:
-    model, estimates = solution.model, solution.estimates
-    lambdas = []
-    for part, (lower,) in zip(model.parts, summary.triangles(estimates), strict=True):
-        scale = lower.diagonal()
-        unit = np.divide(lower, scale, out=np.eye(len(scale)), where=scale > 0)
-        lambdas.append({"group": part.group, "terms": part.names, "T": unit.tolist(), "S": scale.tolist()})
-    return {
-        "formula": model.spec.formula,
-        "method": model.spec.method,
-        **{name: values[0].item() for name, values in summary.scalars(estimates).items()},
-        "theta": summary.theta(estimates)[0].tolist(),
-        "lambda": lambdas,
-        "optimizer": {
-            "iterations": int(estimates.optimum.iterations[0]),
-            "expected_decrease": float(estimates.optimum.decrease[0]),
-            "factorization": model.plan.storage.name,
-        },
-    }
+    return {"formula": solution.model.spec.formula, **_first(summary.scalars(solution.estimates))}
 
 
-def fit_table(solution: Solution, name: str, errors: bool, tests: Callable[[], Coefficients]) -> pa.Table:
+def _first(value: Any) -> Any:
+    """The first response's part of stacked scalars, as plain Python values."""
+    if isinstance(value, dict):
+        return {key: _first(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(_first, value)]
+    return value[0].tolist() if isinstance(value, np.ndarray) else value
+
+
+def fit_table(
+    solution: Solution, name: str, errors: bool, tests: Callable[[], Coefficients]
+) -> pa.Table | Iterator[pa.Table]:
     """`errors` asks for the standard errors of variances, which need the Hessian."""
     estimates, names = solution.estimates, solution.model.design.names
+    if name == "rows":
+        return map(make_table, row_diagnostics(solution))
     if name == "modes":
         return pa.concat_tables([_modes(solution, f) for f in range(len(solution.model.groupings))])
     if name == "vcov":
