@@ -87,10 +87,12 @@ class Job(ExitStack):
 
     def fit(self) -> "Fit":
         from lmmcli.api import Fit
+        from lmmcli.inference.methods import check_method
         from lmmcli.model.prepare import prepare
         from lmmcli.model.solution import solve
 
-        return Fit(solve(prepare(self.options["data"], self.spec(), self.settings)), self.options.get("ddf", "none"))
+        check_method(spec := self.spec(), ddf := self.options.get("ddf", "none"))
+        return Fit(solve(prepare(self.options["data"], spec, self.settings)), ddf)
 
     def provenance(self) -> dict[str, Any]:
         """The versions and the options in force."""

@@ -86,16 +86,14 @@ class Conditioner:
         """Coefficients (R, p) that take most of X out of each response."""
         rows, y = design.observations(replace(sample, strata=None))
         weighted = rows.dense if rows.weights is None else rows.dense * rows.weights
-        solver, start = sweep(weighted @ rows.dense.T), design.columns.p - design.columns.dense
-        shift, total = (
-            np.zeros((len(y), design.columns.p)),
-            float(len(rows) if rows.weights is None else rows.weights.sum()),
+        start, total = (
+            design.columns.p - design.columns.dense,
+            len(rows) if rows.weights is None else rows.weights.sum(),
         )
-        real = solver.bound > self._negligible(design, total)[start:]
+        solver = sweep(weighted @ rows.dense.T, self._negligible(design, total)[start:])
+        shift = np.zeros((len(y), design.columns.p))
         for _ in range(2):
-            shift[:, start:] += (
-                solver.regress(np.nan_to_num(design.residuals(rows, y, shift)) @ weighted.T * real)[0] * real
-            )
+            shift[:, start:] += solver.regress(np.nan_to_num(design.residuals(rows, y, shift)) @ weighted.T)[0]
         return shift
 
     def _negligible(self, design: Design, weight: float) -> Array:
@@ -107,9 +105,9 @@ class Conditioner:
     def revise(self, design: Design, gram: Gram) -> tuple[Design, Sweep]:
         """The same design if its bases are good for these cross-products, or else a better one; X's sweep."""
         weight = float(gram.count.sum() * self.weights.mean())
-        solver = _swept_in_order(gram.fixed().sum(axis=0), design.order)
-        start = design.columns.p - design.columns.dense
-        dependent = solver.bound <= self._negligible(design, weight)
+        negligible, start = self._negligible(design, weight), design.columns.p - design.columns.dense
+        solver = _swept_in_order(gram.fixed().sum(axis=0), negligible, design.order)
+        dependent = solver.bound <= negligible
         dependent[:start] = ~solver.sound[:start]
         revised = design
         for f in range(design.columns.factors):
@@ -126,17 +124,16 @@ class Conditioner:
         return revised, solver
 
     def _whitened(self, design: Design, f: int, gram: Gram, weight: float) -> Design:
-        solver, own = sweep(gram.own[f].sum(axis=(0, 3))), np.flatnonzero(design.independent[f])
         triangle, independent = design.triangles[f].copy(), design.independent[f].copy()
-        scale, mean_squares = triangle.diagonal()[own], solver.residuals / gram.count.sum()
-        real = solver.bound > self.random_scales[f].negligible(triangle[:, own] / scale, own, weight) * scale**2
+        own = np.flatnonzero(independent)
+        scale = triangle.diagonal()[own]
+        negligible = self.random_scales[f].negligible(triangle[:, own] / scale, own, weight) * scale**2
+        solver = sweep(gram.own[f].sum(axis=(0, 3)), negligible)
+        real, mean_squares = solver.bound > negligible, solver.residuals / gram.count.sum()
         if not real.any():
             raise LmmError(f"The random effects of {self.encoding.groupings[f].name} are zero in every usable row.")
-        if (
-            real.all()
-            and 0.03 < mean_squares.min() < 30 > mean_squares.max()
-            and (mean_squares * gram.count.sum() > 0.1 * solver.squares).all()
-        ):
+        nearly_white = (mean_squares > 0.03) & (mean_squares < 30) & (solver.residuals > 0.1 * solver.squares)
+        if (real & nearly_white).all():
             return design
         triangle[:, own] = triangle[:, own] @ solver.residualizer / np.sqrt(np.where(solver.sound, mean_squares, 1))
         independent[own] = real
@@ -150,14 +147,16 @@ class Conditioner:
 def _trusted(dependent: Array, weak: Array, order: Array, start: int) -> Array:
     """A sparse column only seems dependent while an earlier dense one is still ill-conditioned."""
     unsettled = order[start:][(weak & ~dependent)[start:]]
-    return dependent & (order < unsettled.min(initial=len(weak) + order.max(initial=0)))
+    return dependent & (order < unsettled.min(initial=1 + order.max(initial=0)))
 
 
-def _swept_in_order(gram: Array, order: Array) -> Sweep:
+def _swept_in_order(gram: Array, negligible: Array, order: Array) -> Sweep:
     """Sweep in the formula's order, and answer in the engine's."""
     forward = np.argsort(order)
-    back, solver = np.argsort(forward), sweep(gram[np.ix_(forward, forward)])
-    return Sweep(solver.residualizer[np.ix_(back, back)], solver.residuals[back], solver.squares[back])
+    back, solver = np.argsort(forward), sweep(gram[np.ix_(forward, forward)], negligible[forward])
+    return Sweep(
+        solver.residualizer[np.ix_(back, back)], solver.residuals[back], solver.squares[back], solver.sound[back]
+    )
 
 
 def _orthogonal(raw: Array, weights: Array, scales: Scales) -> Array:
@@ -165,11 +164,10 @@ def _orthogonal(raw: Array, weights: Array, scales: Scales) -> Array:
     triangle, every = np.eye(len(raw)), np.arange(len(raw))
     for _ in range(_ROUNDS):
         columns = triangle.T @ raw
-        real = columns**2 @ weights > scales.negligible(triangle, every, weights.sum())
-        columns *= real[:, None]
-        solver = sweep((columns * weights) @ columns.T)
+        negligible = scales.negligible(triangle, every, weights.sum())
+        solver = sweep((columns * weights) @ columns.T, negligible)
         triangle = triangle @ solver.residualizer
-        if not (solver.weak & real).any():
+        if not (solver.weak & (solver.bound > negligible)).any():
             break
     return triangle
 

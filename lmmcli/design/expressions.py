@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,43 +88,44 @@ def chebyshev(x: Array, low: float, high: float, order: int) -> Array:
 
 def evaluate(expr: Expr, chunk: Chunk, constants: Constants) -> Array:
     """The values as floats: (n,), or (degree, n) for poly(). The caller looks for those that are not finite."""
-
-    def value(node: Expr) -> Array:
-        if found := _text_comparison(node):
-            labels = chunk.labels[found[0]]
-            return np.array([*map(found[1], labels.levels.to_pylist()), np.nan], float)[labels.codes]
-        match node:
-            case Name(name):
-                return chunk.numbers[name]
-            case Number(constant) | Logical(constant):
-                return np.array(float(constant))
-            case Unary("-", operand):
-                return -value(operand)
-            case Unary("!", operand):
-                return _decided(np.equal, value(operand), np.array(0.0))
-            case Unary(_, operand) | Call("I", (operand,)):
-                return value(operand)
-            case Binary(op, left, right) if op in _COMPARISONS or op in _LOGIC:
-                return _decided(_OPERATORS[op], value(left), value(right))
-            case Binary(op, left, right):
-                return _OPERATORS[op](value(left), value(right))
-            case Call("log", (operand, base)):
-                return np.log(value(operand)) / np.log(value(base))
-            case Call("scale", (operand,)):
-                centre, spread = constants[deparse(node)]
-                return (value(operand) - centre) / spread
-            case Call("poly", (operand, _)) if flag(node, "raw", False):
-                return value(operand) ** np.arange(1.0, degree(node) + 1)[:, None]
-            case Call("poly", (operand, _)):
-                low, high, *mixing = constants[deparse(node)]
-                return np.reshape(mixing, (degree(node), -1)) @ chebyshev(value(operand), low, high, degree(node))
-            case Call(function, (operand,)) if function in _FUNCTIONS:
-                return _FUNCTIONS[function](value(operand))
-        return np.array(np.nan)  # text that is compared with something other than a column
-
     with np.errstate(all="ignore"):
-        result = value(expr)
+        result = _value(expr, chunk, constants)
     return result if result.shape[-1:] == (chunk.size,) else result * np.ones(chunk.size)
+
+
+def _value(node: Expr, chunk: Chunk, constants: Constants) -> Array:
+    value = partial(_value, chunk=chunk, constants=constants)
+    if found := _text_comparison(node):
+        labels = chunk.labels[found[0]]
+        return np.array([*map(found[1], labels.levels.to_pylist()), np.nan], float)[labels.codes]
+    match node:
+        case Name(name):
+            return chunk.numbers[name]
+        case Number(constant) | Logical(constant):
+            return np.array(float(constant))
+        case Unary("-", operand):
+            return -value(operand)
+        case Unary("!", operand):
+            return _decided(np.equal, value(operand), np.array(0.0))
+        case Unary(_, operand) | Call("I", (operand,)):
+            return value(operand)
+        case Binary(op, left, right) if op in _COMPARISONS or op in _LOGIC:
+            return _decided(_OPERATORS[op], value(left), value(right))
+        case Binary(op, left, right):
+            return _OPERATORS[op](value(left), value(right))
+        case Call("log", (operand, base)):
+            return np.log(value(operand)) / np.log(value(base))
+        case Call("scale", (operand,)):
+            centre, spread = constants[deparse(node)]
+            return (value(operand) - centre) / spread
+        case Call("poly", (operand, _)) if flag(node, "raw", False):
+            return value(operand) ** np.arange(1.0, degree(node) + 1)[:, None]
+        case Call("poly", (operand, _)):
+            low, high, *mixing = constants[deparse(node)]
+            return np.reshape(mixing, (degree(node), -1)) @ chebyshev(value(operand), low, high, degree(node))
+        case Call(function, (operand,)) if function in _FUNCTIONS:
+            return _FUNCTIONS[function](value(operand))
+    return np.array(np.nan)  # text that is compared with something other than a column
 
 
 def _decided(test: Callable[[Array, Array], Array], left: Array, right: Array) -> Array:

@@ -23,20 +23,24 @@ class Frame:
     y: Array | None = None  # (R, n), NaN where a response of a batch is missing
 
     def take(self, index: Array | slice) -> "Frame":
-        def taken(part: Any) -> Any:
-            if isinstance(part, dict):
-                return {name: taken(array) for name, array in part.items()}
-            return None if part is None else part[..., index] if isinstance(index, slice) else part.take(index, axis=-1)
-
         size = len(range(self.size)[index]) if isinstance(index, slice) else len(index)
-        return Frame(size, *(taken(getattr(self, field.name)) for field in fields(self)[1:]))
+        return Frame(size, *(_taken(getattr(self, field.name), index) for field in fields(self)[1:]))
 
     @staticmethod
     def joined(frames: list["Frame"]) -> "Frame":
-        def join(parts: list[Any]) -> Any:
-            if isinstance(parts[0], dict):
-                return {name: join([part[name] for part in parts]) for name in parts[0]}
-            return None if parts[0] is None else np.concatenate(parts, axis=-1)
-
-        parts = (join([getattr(frame, field.name) for frame in frames]) for field in fields(Frame)[1:])
+        parts = (_joined([getattr(frame, field.name) for frame in frames]) for field in fields(Frame)[1:])
         return Frame(sum(frame.size for frame in frames), *parts)
+
+
+def _taken(part: Any, index: Array | slice) -> Any:
+    if isinstance(part, dict):
+        return {name: _taken(array, index) for name, array in part.items()}
+    if part is None:
+        return None
+    return part[..., index] if isinstance(index, slice) else part.take(index, axis=-1)
+
+
+def _joined(parts: list[Any]) -> Any:
+    if isinstance(parts[0], dict):
+        return {name: _joined([part[name] for part in parts]) for name in parts[0]}
+    return None if parts[0] is None else np.concatenate(parts, axis=-1)

@@ -16,10 +16,7 @@ class Sweep:
     residualizer: Array  # unit upper triangular: its columns make each column's residual on the sound earlier ones
     residuals: Array  # their squared norms
     squares: Array  # the columns' own squared norms
-
-    @property
-    def sound(self) -> Array:
-        return self.residuals > LOST * self.squares
+    sound: Array  # whether a residual is more than rounding
 
     @property
     def weak(self) -> Array:
@@ -37,9 +34,10 @@ class Sweep:
         return orthogonal @ self.residualizer.T, np.vecdot(projected, orthogonal)
 
 
-def sweep(gram: Array, panel: int = 64) -> Sweep:
-    """LDL' in the given order, passing over columns that the earlier ones account for."""
+def sweep(gram: Array, negligible: Array | float = 0.0, panel: int = 64) -> Sweep:
+    """LDL' in the given order, passing over each column whose squared residual is lost in rounding or negligible."""
     size, squares = len(gram), gram.diagonal().astype(float)
+    least = np.maximum(LOST * squares, negligible)
     work, residuals = gram.astype(float), np.zeros(size)  # work's upper triangle becomes L'
     for start in range(0, size, panel):
         end = min(start + panel, size)
@@ -47,5 +45,5 @@ def sweep(gram: Array, panel: int = 64) -> Sweep:
         for j in range(start, end):
             row = work[j, j:] - (work[start:j, j] * residuals[start:j]) @ work[start:j, j:]
             residuals[j] = row[0]
-            work[j, j:] = row / row[0] if row[0] > LOST * squares[j] else 0
-    return Sweep(invert_lower(np.triu(work, 1).T + np.eye(size)).T, residuals, squares)
+            work[j, j:] = row / row[0] if row[0] > least[j] else 0
+    return Sweep(invert_lower(np.triu(work, 1).T + np.eye(size)).T, residuals, squares, residuals > least)

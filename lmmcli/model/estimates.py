@@ -58,7 +58,13 @@ class Estimates:
     @cached_property
     def singular(self) -> Array:
         held = any(part.component is None or len(part.names) > part.to_user.shape[1] for part in self.model.parts)
-        return (self.objective.bounds(self.optimum.theta) > 0) | held
+        return (self.objective.bounds(self.optimum.theta) > 0) | held | self.noiseless
+
+    @cached_property
+    def noiseless(self) -> Array:
+        """Whether the best residual variance is zero. That takes as many effects as rows, as with a kinship matrix."""
+        _, terms, residual = self.variance_shares
+        return (self.nobs <= self.model.gram.columns.size) & (residual < 1e-5 * terms.sum(axis=1))
 
     @cached_property
     def effects(self) -> Array:

@@ -112,7 +112,8 @@ def prepare_from(
     if spec.totals_by:
         check_totals(encoding, *next(data.frames()))
     settings.phase("accumulating")
-    products = assemble(data, Conditioner(encoding, data.sample()))
+    with np.errstate(over="ignore", invalid="ignore"):  # overflow has its own error
+        products = assemble(data, Conditioner(encoding, data.sample()))
     design, gram = products.design, products.gram
     bases, groupings = known_bases(spec, encoding, gram, settings)
     for f, basis in bases.items():

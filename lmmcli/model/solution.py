@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from lmmcli.arrays import Array
 from lmmcli.design.assemble import cross_products
 from lmmcli.errors import LmmError
 from lmmcli.model.estimates import Estimates
@@ -43,7 +44,7 @@ def solve(problem: Problem) -> Solution:
     check_affordable(problem)
     problem.settings.phase("optimizing")
     objective, optimum = _search(problem)
-    if _lost_digits(objective, optimum) and (extended := _extended(problem)):
+    if lost_digits(objective, optimum)[0] and (extended := _extended(problem)):
         problem = extended
         objective, optimum = _search(problem)
     with np.errstate(all="ignore"):
@@ -62,15 +63,15 @@ def _search(problem: Problem) -> tuple[Objective, Optimum]:
     return objective, find_optimum(objective, lambda done, _: problem.settings.progress("optimizing", done, None))
 
 
-def _lost_digits(objective: Objective, optimum: Optimum) -> bool:
+def lost_digits(objective: Objective, optimum: Optimum) -> Array:
     """Cross-products square the ratio of a group's spread to the residual's, and r² is what their difference leaves."""
-    return not optimum.noise[0] < max(_ROUNDING, 1e-9 * objective.gram.count.sum())
+    return ~(optimum.noise < max(_ROUNDING, 1e-9 * objective.gram.count.max()))
 
 
 def _extended(problem: Problem) -> Problem | None:
     """The same problem in long doubles, if it is small enough to do without BLAS."""
     plan = make_plan(problem.model.gram, "stacked")
-    if plan.seconds > _EXTENDED_SECONDS:
+    if plan.seconds > _EXTENDED_SECONDS or problem.model.bases:  # a known covariance's basis has only doubles' digits
         return None
     products = cross_products(problem.products.design, problem.products.shift, problem.data, np.longdouble)
     return replace(problem, model=replace(problem.model.with_gram(products.gram), plan=plan), products=products)

@@ -14,12 +14,25 @@ from lmmcli.notes import Note
 def verdict_notes(estimates: Estimates, at: int) -> list[Note]:
     """The notes on one of the responses."""
     model, optimum, notes = estimates.model, estimates.optimum, []
-    if estimates.singular[at]:
+    level = []
+    if estimates.singular[at] or optimum.flat[at].any():
         for number, part in enumerate(model.parts):
-            if part.component is not None:
-                theta = optimum.theta[at : at + 1, model.covariance.places[part.component]]
-                if model.covariance.components[part.component].structure.bounds(theta)[0]:
-                    notes.append(Note("singular", _singular_message(estimates, number, theta)))
+            if part.component is None:
+                continue
+            theta = optimum.theta[at : at + 1, model.covariance.places[part.component]]
+            bounded = model.covariance.components[part.component].structure.bounds(theta)[0]
+            if bounded:
+                notes.append(Note("singular", _singular_message(estimates, number, theta)))
+            vacuous = bounded and part.term.structure in ("cs", "ar1")  # ρ means nothing without variances
+            if optimum.flat[at, model.covariance.steps[part.component]].sum() > 0.05 and not vacuous:
+                level.append(part.term.label)
+    if estimates.noiseless[at]:
+        notes.append(Note("singular", "Singular fit: the residual variance is zero, to the precision of the search."))
+    elif level:
+        message = (
+            f"The data cannot tell the variances of {' and '.join(level)} from other terms: other values fit as well."
+        )
+        notes.append(Note("not_identified", message))
     if not optimum.converged[at]:
         message = f"The search ended with a decrease of {optimum.decrease[at]:.2g} in the criterion still expected."
         notes.append(Note("not_converged", message))

@@ -1,11 +1,13 @@
 """Trust-region Newton steps for a stack of problems, and the verdict on each.
 
-A problem has converged when its quadratic model promises less than TOLERANCE, negative curvature included. The
+A problem has converged when its quadratic model promises less than TOLERANCE, negative curvature included, or less
+than the value's own rounding error, which happens only on the way to a residual variance of zero. The
 problems never influence each other, so each ends as it would alone.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
@@ -13,6 +15,7 @@ import numpy as np
 from lmmcli.arrays import Array
 
 TOLERANCE = 1e-6
+_COARSEST = 2e-3  # the rounding error up to which a promise that it hides counts as none
 _ITERATIONS = 300
 
 
@@ -60,7 +63,13 @@ class Optimum(Local):
 
     @property
     def converged(self) -> Array:
-        return self.decrease < TOLERANCE
+        return (self.decrease < TOLERANCE) | ((self.decrease < self.noise) & (self.noise < _COARSEST))
+
+    @cached_property
+    def flat(self) -> Array:
+        """How much of each coordinate lies in directions along which the value is level: (R, size)."""
+        values, basis = np.linalg.eigh(np.nan_to_num(self.hessian, posinf=0, neginf=0))
+        return np.vecdot(basis**2, np.abs(values[:, None]) < 1e-5)
 
 
 class Problem(Protocol):
@@ -97,7 +106,8 @@ def minimize(
         decrease[active] = promise
         theta = problem.move(here.theta, here.context, step)
         going = (promise >= tolerance) | (problem.bounds(theta) > problem.bounds(here.theta))
-        going &= (stalls[active] < np.where(promise < TOLERANCE, 3, 12)) & (radius[active] > 1e-9)
+        going &= (stalls[active] < 3) & (radius[active] > 1e-9)
+        going &= here.noise < 1  # beyond, no digit of the value is left
         if incumbent is not None:
             gap = here.value - incumbent.value[active]
             going &= ~((gap > 0) & (promise < 0.05) & (gap > 0.7 * promise))

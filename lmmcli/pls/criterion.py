@@ -35,9 +35,10 @@ class Point:
 
     @property
     def noise(self) -> Array:
-        """The rounding error to expect in the criterion, mostly from the subtraction in r²."""
-        lost = np.finfo(self.effects.dtype).eps * self.responses.squares.astype(float) / np.abs(self.r2)
-        return 8 * self.dof * (lost + 4e-15)
+        """The rounding error to expect in the criterion, from the subtractions in r² and in the Schur complements."""
+        in_r2 = self.dof * self.responses.squares.astype(float) / np.abs(self.r2)
+        in_log_det = sum((lam**2).sum(axis=(1, 2)) * self.information[:, f] for f, lam in enumerate(self.lambdas))
+        return 8 * (float(np.finfo(self.effects.dtype).eps) * (in_r2 + in_log_det) + 4e-15 * self.dof)
 
     @cached_property
     def inverse(self) -> Inverse:

@@ -123,7 +123,8 @@ class Elimination:
         rest = np.zeros((*leading, self.remainder.columns.size), dtype)
         if f in self.crossed:
             self._crossed_parts(rest)[f][:] = vectors
-            return self._crossed_parts(self.remainder.project(rest, given_beta))
+            images = self._crossed_parts(self.remainder.project(rest, given_beta))
+            return {g: images[g] for g in self.crossed[self.crossed.index(f) :]}
         at = self.system.plan.tiers.index(f)
         tier, gain = self.tiers[at], self.gains[at]
         parts = {g: np.zeros(leading + self.system.columns.shapes[g], dtype) for g, _, _ in tier.ancestors}

@@ -24,18 +24,28 @@ def find_optimum(objective: Objective, report: Report | None = None) -> Optimum:
     with np.errstate(all="ignore"):  # an absurd trial point gives NaN, and is refused
         start = np.vstack([_start(objective, members[stack], cheap) for stack in objective.stacks(len(members))])
         best = minimize(objective, start, members, tolerance, report)
-        starts = _rivals(objective, best) + _opposed(objective, best) + (_other_starts(objective, best) if cheap else [])
-        if starts:
-            owners = np.tile(members, len(starts))
-            others = minimize(objective, np.vstack(starts), owners, tolerance, incumbent=best.take(owners))
-            for at in range(len(starts)):
-                best = _better(objective, best, others.take(at * len(members) + members))
+        starts = rival_starts(objective, best) + _opposed(objective, best)
+        best = _improved(objective, best, starts + (other_starts(objective, best) if cheap else []), tolerance, best)
+        return _improved(objective, best, _levelled(objective, best), tolerance, None)
+
+
+def _improved(
+    objective: Objective, best: Optimum, starts: list[Array], tolerance: float, incumbent: Optimum | None
+) -> Optimum:
+    """The best of all, where each start is a θ for each response."""
+    if starts:
+        members = np.arange(len(objective))
+        owners = np.tile(members, len(starts))
+        others = minimize(objective, np.vstack(starts), owners, tolerance, None, incumbent and incumbent.take(owners))
+        for at in range(len(starts)):
+            best = _better(objective, best, others.take(at * len(members) + members), tolerance)
     return best
 
 
-def _better(objective: Objective, best: Optimum, other: Optimum) -> Optimum:
+def _better(objective: Objective, best: Optimum, other: Optimum, tolerance: float) -> Optimum:
     """The lower criterion wins. In a tie, as on a ridge, the simpler model does."""
-    gain, margin = best.value - other.value, 1e-8 + 2 * np.fmin(best.noise, other.noise)
+    gain = np.nan_to_num(best.value + best.noise, nan=np.inf) - (other.value + other.noise)
+    margin = 1e-8 + tolerance + 2 * np.fmin(best.noise, other.noise)
     simpler = other.converged & (objective.bounds(other.theta) > objective.bounds(best.theta))
     return best.replaced(other, (gain > margin) | ((gain > -margin) & (simpler | (other.converged & ~best.converged))))
 
@@ -48,10 +58,13 @@ def _start(objective: Objective, members: Array, cheap: bool) -> Array:
     active, safe, least = np.arange(len(members)), theta.copy(), np.full(len(members), np.inf)
     for _ in range(7 if cheap else 4):
         point = objective.at(theta[active], members[active])
-        value, colours = point.rough_value, objective.colours(0.5 * objective.plan.seconds, 8 if cheap else 1)
+        value, colours = (
+            point.rough_value + point.noise,
+            objective.colours(0.5 * objective.plan.seconds, 8 if cheap else 1),
+        )
         scored, growth = _scored(point, colours, objective.levels)
         del point
-        better = value < least[active]  # in a small sample a round can overshoot
+        better = value < least[active] - 0.1  # in a small sample a round can overshoot, or chase a level direction
         theta[active[~better]] = safe[active[~better]]
         active = active[better]
         safe[active], least[active] = theta[active], value[better]
@@ -69,9 +82,9 @@ def _scored(point: Point, colours: list[int], levels: list[int]) -> tuple[Array,
     matrix = np.block([[point.dof[:, None, None], traces[:, None]], [traces[:, :, None], expected]])
     target = point.dof[:, None] * np.column_stack([np.ones(len(matrix)), point.shrink[:, :size]])
     usable = np.isfinite(matrix).all(axis=(1, 2)) & np.isfinite(target).all(axis=1)
-    scale = np.sqrt(np.abs(matrix.diagonal(0, 1, 2)) + 1e-8)
-    matrix = np.where(usable[:, None, None], matrix / scale[:, None] / scale[:, :, None], 0) + 1e-9 * np.eye(size + 1)
-    weights = np.linalg.solve(matrix, np.where(usable[:, None], target / scale, 0)[..., None])[..., 0] / scale
+    ridge = (1e-9 * np.abs(matrix) + 1e-7) * np.eye(size + 1)
+    matrix = np.where(usable[:, None, None], matrix + ridge, np.eye(size + 1))
+    weights = np.linalg.solve(matrix, np.where(usable[:, None], target, 0)[..., None])[..., 0]
     step = np.nan_to_num(weights[:, 1:] / np.maximum(weights[:, :1], 1e-3))
     sigmas, least, growth = [], [], []
     for (component, part), at in zip(covariance.parts(point.theta), covariance.steps, strict=True):
@@ -93,13 +106,24 @@ def _with(theta: Array, place: slice, part: Array) -> Array:
     return changed
 
 
-def _rivals(objective: Objective, best: Optimum) -> list[Array]:
+def rival_starts(objective: Objective, best: Optimum) -> list[Array]:
     covariance = objective.covariance
     return [
         _with(best.theta, place, rival)
         for (component, part), place in zip(covariance.parts(best.theta), covariance.places, strict=True)
         for rival in component.structure.rivals(part, component.floor(best.context))
     ]
+
+
+def _levelled(objective: Objective, best: Optimum) -> list[Array]:
+    """A term whose variance makes no difference, such as one that the fixed effects absorb, may as well have none."""
+    covariance, starts = objective.covariance, []
+    for component, place, steps in zip(covariance.components, covariance.places, covariance.steps, strict=True):
+        if (level := best.flat[:, steps].sum(axis=1) > 0.05).any():
+            zeros = np.zeros((len(level), component.structure.k))
+            part = np.where(level[:, None], component.structure.nearest(_diagonal(zeros), zeros), best.theta[:, place])
+            starts.append(_with(best.theta, place, part))
+    return starts
 
 
 def _opposed(objective: Objective, best: Optimum) -> list[Array]:
@@ -120,7 +144,7 @@ def _opposed(objective: Objective, best: Optimum) -> list[Array]:
     return starts
 
 
-def _other_starts(objective: Objective, best: Optimum) -> list[Array]:
+def other_starts(objective: Objective, best: Optimum) -> list[Array]:
     """Zero, large variances, each term alone or absent, and covariances of rank one in scattered directions."""
     covariance, count = objective.covariance, len(best.theta)
     components = covariance.components

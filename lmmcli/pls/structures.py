@@ -179,7 +179,7 @@ class Correlated(Structure):
         """The columns' standard deviations, and R with its derivatives."""
         return theta[:, :-1] @ self.scales.owner, *self.correlation(theta[:, -1, None, None])
 
-    def _chain(self, theta: Array, floor: Array) -> tuple[Array, Array]:
+    def chain(self, theta: Array, floor: Array) -> tuple[Array, Array]:
         """The first and second derivatives of θ by its local coordinates."""
         unit, sine = self._unit(theta, floor), self._sine(theta)[:, None]
         first, second = (unit, 0 * unit) if self.power == 1 else (np.sqrt(theta[:, :-1] * unit), unit / 2)
@@ -196,11 +196,11 @@ class Correlated(Structure):
         return sd[:, :, None] * basis * np.sqrt(np.where(values > 1e-14 * self.k, values, 0))[:, None]
 
     def tangents(self, theta: Array, floor: Array) -> Array:
-        return self._native_tangents(theta) * self._chain(theta, floor)[0][..., None, None]
+        return self._native_tangents(theta) * self.chain(theta, floor)[0][..., None, None]
 
     def curvature(self, theta: Array, floor: Array, slope: Array) -> Array:
         sd, correlation, rate, bend = self._native(theta)
-        owner, (first, second) = self.scales.owner, self._chain(theta, floor)
+        owner, (first, second) = self.scales.owner, self.chain(theta, floor)
         native = np.empty((len(theta), self.size, self.size))
         native[:, :-1, :-1] = 2 * owner @ (slope * correlation) @ owner.T
         native[:, -1, :-1] = native[:, :-1, -1] = 2 * np.einsum("rab,rb->ra", slope * rate, sd) @ owner.T

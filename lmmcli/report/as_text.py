@@ -21,7 +21,7 @@ _TITLES = {
 _DECIMALS = {"t": 2, "df": 1, "df_den": 1, "correlation": 3, "share": 3, "criterion": 2, "aic": 2, "bic": 2}
 
 
-def _cells(name: str, values: list[Any]) -> list[str]:
+def formatted(name: str, values: list[Any]) -> list[str]:
     """Numbers share their decimals: enough to give the largest five digits, and the others three where that fits."""
     numbers = [abs(v) for v in values if isinstance(v, float) and 0 < abs(v) < float("inf")]
     if name in ("p", "q") or name.startswith("p_"):
@@ -47,7 +47,7 @@ def table_lines(table: pa.Table) -> list[str]:
     columns = []
     for field, column in zip(table.schema, table.columns, strict=True):
         if column.null_count < len(table):
-            cells = [harmless(field.name), *_cells(field.name, column.to_pylist())]
+            cells = [harmless(field.name), *formatted(field.name, column.to_pylist())]
             widths = [*map(_width, cells)]
             pads = [" " * (widest - width) for widest in [max(widths)] for width in widths]
             left = pa.types.is_string(field.type)

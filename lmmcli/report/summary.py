@@ -19,7 +19,7 @@ def for_response(table: Stacked, at: int) -> dict[str, Any]:
     return {name: column if isinstance(column, list) else column[at] for name, column in table.items()}
 
 
-def scalars(estimates: Estimates) -> dict[str, Array]:
+def _numbers(estimates: Estimates) -> dict[str, Array]:
     """Each is (R,)."""
     fixed, terms, residual = estimates.variance_shares
     random = terms.sum(axis=1)
@@ -37,6 +37,26 @@ def scalars(estimates: Estimates) -> dict[str, Array]:
         "r2_conditional": (fixed + random) / (fixed + random + residual),
         "converged": estimates.optimum.converged,
         "singular": estimates.singular,
+    }
+
+
+def scalars(estimates: Estimates) -> dict[str, Any]:
+    """A fit's scalars after its formula. Each array has the responses as its first axis."""
+    model, optimum, lambdas = estimates.model, estimates.optimum, []
+    for part, lower in zip(model.parts, triangles(estimates), strict=True):
+        scale = lower.diagonal(0, 1, 2)
+        unit = np.divide(lower, scale[:, None], out=0 * lower + np.eye(len(part.names)), where=scale[:, None] > 0)
+        lambdas.append({"group": part.group, "terms": part.names, "T": unit, "S": scale})
+    return {
+        "method": model.spec.method,
+        **_numbers(estimates),
+        "theta": theta(estimates),
+        "lambda": lambdas,
+        "optimizer": {
+            "iterations": optimum.iterations,
+            "expected_decrease": optimum.decrease,
+            "factorization": model.plan.storage.name,
+        },
     }
 
 
