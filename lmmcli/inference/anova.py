@@ -69,7 +69,9 @@ def term_hypotheses(problem: Problem, type: int, moments: Array | None = None) -
         before = owners < at if type == 1 else (owners != at) & ~above[at]
         order = np.concatenate([np.flatnonzero(before), np.flatnonzero(owners == at)])
         order = order[independent(standard.columns[:, order])]
-        out[term.label] = _sequential(images[..., order], int(before[order].sum())) @ root
+        out[term.label] = (
+            _last_columns(images[..., order], int(before[order].sum()), type == 1 or above[at].any()) @ root
+        )
     return out
 
 
@@ -79,10 +81,11 @@ def _in_engine(design: Design, coordinates: Array) -> Array:
     return np.linalg.solve(design.to_user(np.eye(len(order)))[order].T, coordinates)[np.argsort(order)]
 
 
-def _sequential(columns: Array, start: int) -> Array:
-    """From `start` on, the rows that give each column's coefficient when it is the last to enter."""
+def _last_columns(columns: Array, start: int, in_turn: bool) -> Array:
+    """The rows that give the coefficients from `start` on: in the whole regression, or each as the last to enter."""
     basis, upper = np.linalg.qr(columns)
-    return basis.mT[..., start:, :] / upper.diagonal(0, -2, -1)[..., start:, None]
+    rows, corner = basis.mT[..., start:, :], upper[..., start:, start:]
+    return rows / corner.diagonal(0, -2, -1)[..., None] if in_turn else np.linalg.solve(corner, rows)
 
 
 def _marginal(standard: Standard, above: dict[int, Array], formula: Formula) -> dict[int, Array]:

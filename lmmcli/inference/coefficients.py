@@ -33,15 +33,15 @@ class Coefficients:
         return two_sided_p(self.t, self.df)
 
 
-def _tested(method: Wald) -> Coefficients:
+def t_tests(method: Wald) -> Coefficients:
     design, beta = method.estimates.model.design, method.estimates.beta
     vcov = design.to_user(design.to_user(method.vcov).mT)
     return Coefficients(beta, vcov, method.df(design.to_engine(np.eye(beta.shape[1]))))
 
 
 def coefficients(estimates: Estimates, ddf: str) -> Coefficients:
-    return _tested(model_based(estimates, ddf))
+    return t_tests(model_based(estimates, ddf))
 
 
 def fit_coefficients(solution: Solution, ddf: str) -> Coefficients:
-    return _tested(method_of(solution, ddf))
+    return t_tests(method_of(solution, ddf))

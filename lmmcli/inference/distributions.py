@@ -46,7 +46,7 @@ def f_tail(f: Array, df_num: Array | float, df_den: Array) -> Array:
         log_ratio = np.where(drift > -0.5, np.log1p(drift), np.log((a + b * f) / (a + b)))
         errors = stirling_error(np.array([a + b, a, b]))
         exponent = b * np.log(f) - (a + b) * log_ratio + errors[0] - errors[1] - errors[2]
-        direct = y * (a + 1) > x * (b + 1)  # otherwise the other tail's fraction converges faster
+        direct = y * (a + 0.5) > x * (b + 0.5)  # otherwise the other tail's fraction converges faster
         fraction = _beta_fraction(*np.where(direct, [a, b, x, y], [b, a, y, x]))
         tail = np.exp(exponent + np.log(a * b / (2 * np.pi * (a + b))) / 2 - np.log(fraction))
         return np.where(np.isposinf(f) & (a > 0), 0.0, np.where(direct, tail, 1 - tail))
