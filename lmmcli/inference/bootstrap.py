@@ -15,16 +15,19 @@ from lmmcli.design.design import Design
 from lmmcli.design.frame import Frame
 from lmmcli.inference.parameters import Parameter
 from lmmcli.model.estimates import Estimates
-from lmmcli.model.prepare import Model, Problem
+from lmmcli.model.prepare import Model
 from lmmcli.model.simulate import Draws, Population, check_count, row_slices
 from lmmcli.model.solution import Solution
 from lmmcli.notes import Note
+from lmmcli.optimize.newton import Optimum, minimize
 from lmmcli.pls.accumulate import Rows
+from lmmcli.pls.objective import Objective
 from lmmcli.pls.products import Responses
 from lmmcli.pls.search import find_optimum
 
 _BLOCK = 500  # the most replicates in one task
 _BLOCK_SECONDS = 0.05  # of one evaluation for all of them, as the plan predicts
+_PILOT = 32  # replicates of each task
 
 Statistic = Callable[[Estimates], Array]  # (R, J)
 
@@ -44,6 +47,7 @@ class _Refits:
 
     population: Population
     models: list[Model]
+    starts: list[Array]  # each model's fitted θ
     readings: list[list[Reading]]
     statistic: Statistic
     seed: int
@@ -59,14 +63,15 @@ class _Refits:
             for design, rows, into in zip(designs, observations, sums, strict=True):
                 for part in sets:
                     rows.add_responses(design.columns, y[part], _part(into, part, strata))
-        pairs = zip(self.models, sums, strict=True)
         with np.errstate(all="ignore"):
-            return np.hstack([np.vstack([self._fit(m, _part(r, part, strata)) for part in sets]) for m, r in pairs])
+            fits = [[self._fit(at, _part(each, part, strata)) for part in sets] for at, each in enumerate(sums)]
+        return np.hstack([np.vstack(rows) for rows in fits])
 
-    def _fit(self, model: Model, responses: Responses) -> Array:
+    def _fit(self, at: int, responses: Responses) -> Array:
         """The statistic, and whether the fit is sound."""
-        objective = model.objective(responses)
-        optimum, members, rows = find_optimum(objective), np.arange(len(objective)), []
+        model = self.models[at]
+        objective, optimum = _search(model, responses, self.starts[at])
+        members, rows = np.arange(len(objective)), []
         for stack in objective.stacks(len(members)):
             shift = np.zeros((1, model.gram.columns.p))
             estimates = Estimates(model, objective, optimum.take(members[stack]), members[stack], shift)
@@ -75,20 +80,33 @@ class _Refits:
         return np.vstack(rows)
 
 
+def _search(model: Model, responses: Responses, start: Array) -> tuple[Objective, Optimum]:
+    """Descend from the fitted θ. A pilot and all doubtful refits get the full search too; if it helps any, all do."""
+    objective = model.objective(responses)
+    members = np.arange(len(objective))
+    if len(members) > 2 * _PILOT:
+        optimum = minimize(objective, np.tile(start, (len(members), 1)), members, 1e-9)
+        checked = members[(members < _PILOT) | ~optimum.converged | (objective.bounds(optimum.theta) > 0)]
+        thorough = find_optimum(model.objective(responses.take(checked)))
+        if not (thorough.value < optimum.value[checked] - 1e-5).any():
+            optimum.put(checked, thorough)
+            return objective, optimum
+    return objective, find_optimum(objective)
+
+
 def _part(responses: Responses, replicates: slice, strata: int) -> Responses:
     """A view of some replicates' cross-products."""
     rows = slice(replicates.start * strata, replicates.stop * strata)
     return Responses(responses.cross[rows], responses.squares[rows])
 
 
-def _replicates(
-    truth: Solution, others: list[Problem], statistic: Statistic, count: int, seed: int
-) -> tuple[Array, list[Note]]:
-    """The statistic (replicates, models, J), without the replicates in which a fit failed."""
+def _replicates(solutions: list[Solution], statistic: Statistic, count: int, seed: int) -> tuple[Array, list[Note]]:
+    """The statistic (replicates, models, J) on draws from the first, without those for which a fit failed."""
     check_count(count)
-    problems, settings = [truth.problem, *others], truth.problem.settings
-    models = [problem.model for problem in problems]
-    refits = _Refits(Population.of(truth), models, [problem.data.readings for problem in problems], statistic, seed)
+    truth, settings = solutions[0], solutions[0].problem.settings
+    models, starts = [each.model for each in solutions], [each.estimates.optimum.theta for each in solutions]
+    readings = [each.problem.data.readings for each in solutions]
+    refits = _Refits(Population.of(truth), models, starts, readings, statistic, seed)
     size = int(np.clip(_BLOCK_SECONDS / sum(model.plan.seconds for model in models), 1, _BLOCK))
     size = min(size, 10) if truth.model.design.encoding.strata else size  # these are fitted one by one
     blocks: list[Array] = []
@@ -110,7 +128,7 @@ def bootstrap_limits(
     solution: Solution, parameters: list[Parameter], coefficients: list[int], level: float, count: int, seed: int
 ) -> tuple[Array, list[Note]]:
     """Percentile limits (parameters and then coefficients, 2)."""
-    values, notes = _replicates(solution, [], partial(_values, parameters), count, seed)
+    values, notes = _replicates([solution], partial(_values, parameters), count, seed)
     own, beta = np.split(values[:, 0], [len(parameters)], axis=1)
     columns = [column[~np.isnan(column)] for column in (*own.T, *(beta + solution.estimates.beta).T[coefficients])]
     for parameter, column in zip(parameters, columns, strict=False):
@@ -134,7 +152,7 @@ def _criterion(estimates: Estimates) -> Array:
 
 def bootstrap_p(null: Solution, larger: Solution, count: int, seed: int) -> tuple[float, list[Note]]:
     """The share of likelihood ratios under the null that reach the observed one, which counts among them."""
-    values, notes = _replicates(null, [larger.problem], _criterion, count, seed)
+    values, notes = _replicates([null, larger], _criterion, count, seed)
     observed = null.estimates.criterion[0] - larger.estimates.criterion[0]
     reached = values[:, 0, 0] - values[:, 1, 0] >= observed - 1e-5  # ratios of one tie, whatever the rounding
     return (1 + reached.sum()) / (1 + len(reached)), notes

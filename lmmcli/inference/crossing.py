@@ -13,8 +13,8 @@ from lmmcli.arrays import Array
 from lmmcli.optimize.newton import Local, Optimum, minimize
 
 _ROUNDS = 60
-_CLOSE = 1e-3  # in the root deviance; one more Newton step follows
-_STIFFNESS = 10.0  # of the first pull, relative to the profile's curvature
+_CLOSE = 3e-3  # in the root deviance; one more Newton step follows
+_STIFFNESS = 4.0  # of the first pull, relative to the profile's curvature
 _TOLERANCE = 1e-8
 
 
@@ -58,50 +58,71 @@ def _lowest(profiles: Profiles, optimum: Optimum, members: Array) -> Optimum:
         others = minimize(profiles, np.vstack(starts), members[owners], _TOLERANCE, incumbent=optimum.take(owners))
         for at in range(len(starts)):
             other = others.take(at * len(members) + np.arange(len(members)))
-            optimum = optimum.replaced(other, other.value < optimum.value - 1e-4)
+            optimum = optimum.replaced(other, other.value < optimum.value - 1e-3)
     return optimum
+
+
+class _Search:
+    """For each profile: the bracket of its crossing, and where to look next."""
+
+    def __init__(self, profiles: Profiles, z: float) -> None:
+        self.profiles, self.z, count = profiles, z, len(profiles.room)
+        self.found = np.where(profiles.room > 1e-9, np.nan, np.inf)
+        self.theta = np.tile(profiles.start, (count, 1))
+        self.inner, self.outer, self.last = np.zeros(count), np.full(count, np.inf), np.zeros(count)
+        self.wanted, self.slope = np.minimum(z * profiles.error, profiles.room), 2 * z / profiles.error
+        self.firmness = np.full(count, _STIFFNESS)
+
+    def read(self, at: Array) -> Optimum:
+        scale = np.maximum(self.profiles.error[at], self.wanted[at] / self.z)
+        self.profiles.aim(at, self.wanted[at], self.slope[at], self.firmness[at] / scale**2)
+        return minimize(self.profiles, self.theta[at], at, _TOLERANCE)
+
+    def learn(self, at: Array, optimum: Optimum) -> None:
+        profiles, z, wanted = self.profiles, self.z, self.wanted[at]
+        x, deviance, rate = profiles.landing(optimum, at)
+        root = np.sqrt(np.maximum(deviance - profiles.least, 1e-12))
+        inside, lost = root < z, ~np.isfinite(root + x)
+        x, gap = np.where(lost, wanted, x), profiles.room[at] - x
+        inner = self.inner[at] = np.where(inside, np.maximum(self.inner[at], x), self.inner[at])
+        outer = self.outer[at] = np.where(inside, self.outer[at], np.minimum(self.outer[at], x))
+        newton = x + (z - root) * 2 * root / np.maximum(rate, 1e-300)
+
+        bounded = (gap < 1e-9) | ((gap < 1e-3) & (root**2 + 4 * np.abs(rate) * gap < z**2))
+        endless = inside & (bounded | (x > profiles.far))
+        close = (np.abs(root - z) < _CLOSE) & (np.abs(newton - x) < 0.02 * x)
+        narrow = (np.abs(outer - inner) < 1e-7 * inner) & ~lost
+        self.found[at] = np.select([endless, close, narrow], [np.inf, newton, inner], np.nan)
+
+        outer = self.outer[at] = np.where(outer < inner, np.inf, outer)  # it lay on a higher branch
+        missed = np.abs(x - wanted) > 0.3 * np.abs(wanted - self.last[at])
+        self.firmness[at] = np.minimum(self.firmness[at] * np.where(missed, 10, 1), 1e9)
+        between = np.where((newton > inner) & (newton < outer), newton, (inner + outer) / 2)
+        self.wanted[at] = np.minimum(between, np.minimum(profiles.room[at], 3 * inner + z * profiles.error[at]))
+        self.last[at], self.slope[at] = x, np.where(lost, 0, np.maximum(rate, 0) * np.minimum(z / root, 2))
+        self.theta[at[root < z + 1]] = optimum.theta[root < z + 1]
+
+    def reopen(self, at: Array, optimum: Optimum) -> None:
+        """Go on with those for which a distant start finds a lower branch."""
+        lowest = _lowest(self.profiles, optimum, at)
+        if (lower := lowest.value < optimum.value).any():
+            self.outer[at[lower]], self.firmness[at[lower]] = np.inf, _STIFFNESS
+            self.learn(at[lower], lowest.take(lower))
 
 
 def crossings(profiles: Profiles, z: float, progress: Callable[[int], None]) -> Array:
     """The distance (M,) at which each root deviance reaches z: inf if it does not, and NaN if the search fails."""
-    count, room = len(profiles.room), profiles.room
-    found, theta = np.where(room > 1e-9, np.nan, np.inf), np.tile(profiles.start, (count, 1))
-    inner, outer, last, firmness = np.zeros(count), np.full(count, np.inf), np.zeros(count), np.full(count, _STIFFNESS)
-    wanted, slope = np.minimum(z * profiles.error, room), 2 * z / profiles.error
+    search = _Search(profiles, z)
+    ended: list[tuple[Array, Optimum]] = []
     for _ in range(_ROUNDS):
-        if not len(at := np.flatnonzero(np.isnan(found))):
+        if len(at := np.flatnonzero(np.isnan(search.found))):
+            search.learn(at, optimum := search.read(at))
+            if (crossed := np.isfinite(search.found[at])).any():
+                ended.append((at[crossed], optimum.take(crossed)))
+            progress(int((~np.isnan(search.found)).sum()))
+        elif ended:
+            search.reopen(np.concatenate([at for at, _ in ended]), Optimum.joined([each for _, each in ended]))
+            ended = []
+        else:
             break
-        profiles.aim(at, wanted[at], slope[at], firmness[at] / np.maximum(profiles.error[at], wanted[at] / z) ** 2)
-        optimum = minimize(profiles, theta[at], at, _TOLERANCE)
-        x, deviance, rate = profiles.landing(optimum, at)
-        if (doubtful := np.flatnonzero(deviance - profiles.least > (z - _CLOSE) ** 2)).size:
-            doubtful = doubtful[
-                (deviance[doubtful] - profiles.least < (z + _CLOSE) ** 2) | ~optimum.converged[doubtful]
-            ]
-        if doubtful.size:
-            optimum.put(doubtful, _lowest(profiles, optimum.take(doubtful), at[doubtful]))
-            x, deviance, rate = profiles.landing(optimum, at)
-        root = np.sqrt(np.maximum(deviance - profiles.least, 1e-12))
-        inside, lost = root < z, ~np.isfinite(root + x)
-        x = np.where(lost, wanted[at], x)
-        inner[at] = np.where(inside, np.maximum(inner[at], x), inner[at])
-        outer[at] = np.where(inside, np.where(x < outer[at] - 1e-9, outer[at], np.inf), np.minimum(outer[at], x))
-        newton = x + (z - root) * 2 * root / np.maximum(rate, 1e-300)
-
-        gap = room[at] - x
-        bounded = inside & (gap < 1e-3) & ((gap < 1e-9) | (root**2 + 4 * np.abs(rate) * gap < z**2))
-        close = (np.abs(root - z) < _CLOSE) & (np.abs(newton - x) < 0.02 * x)
-        narrow = outer[at] - inner[at] < 1e-7 * inner[at]
-        endless = bounded | (inside & (x > profiles.far))
-        found[at] = np.select([endless, close, narrow & ~lost], [np.inf, newton, inner[at]], np.nan)
-        progress(int((~np.isnan(found)).sum()))
-
-        missed = np.abs(x - wanted[at]) > 0.3 * np.abs(wanted[at] - last[at])
-        firmness[at] = np.minimum(firmness[at] * np.where(missed, 10, 1), 1e9)
-        reach = np.minimum(room[at], 3 * inner[at] + z * profiles.error[at])
-        between = np.where((newton > inner[at]) & (newton < outer[at]), newton, (inner[at] + outer[at]) / 2)
-        wanted[at], last[at] = np.minimum(between, reach), x
-        slope[at] = np.where(lost, 0, np.maximum(rate, 0) * np.minimum(z / root, 2))
-        usable = root < z + 1
-        theta[at[usable]] = optimum.theta[usable]
-    return found
+    return search.found

@@ -129,7 +129,7 @@ def _generic(model: Model) -> Array:
 
 
 def _match(small: Problem, large: Problem) -> _Match:
-    """Two passes over the rows: for Z'r under both models, and for the larger's cross-products with the smaller's Vr."""
+    """Two passes: for Z'r under both models, and for the larger's cross-products with the smaller's Vr."""
     models, readings = (small.model, large.model), [small.data.readings, large.data.readings]
     designs, rng = [model.design for model in models], np.random.default_rng(2)
     count = 3 + max(k // m for model in models for k, m in model.gram.columns.shapes)

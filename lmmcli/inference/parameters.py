@@ -1,8 +1,8 @@
 """The standard deviations and correlations that get intervals: their names, estimates and derivatives.
 
-Each has a working scale ψ = log(distance above its lower bound + margin) − log(distance below its upper bound + margin),
-where a standard deviation's distance is its variance. Without margins that is the log, or Fisher's z. With them ψ is
-smooth at a bound, and reaches it.
+Each has a working scale ψ = log(distance to its lower bound + margin) − log(distance to its upper bound + margin).
+A standard deviation has only the first, and its distance is its variance. Without margins ψ is the log, or Fisher's z.
+With them it is smooth at a bound, and reaches it.
 """
 
 from abc import ABC, abstractmethod

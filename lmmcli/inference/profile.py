@@ -15,7 +15,7 @@ from lmmcli.inference.wald import SIDES, normal_quantile, working_error
 from lmmcli.model.solution import Solution
 from lmmcli.optimize.newton import Local, Optimum
 from lmmcli.pls.products import Responses
-from lmmcli.pls.search import other_starts, rival_starts
+from lmmcli.pls.starts import other_starts, rival_starts
 
 _QUICK = 0.003  # seconds for an evaluation, under which a limit is checked from distant starts
 

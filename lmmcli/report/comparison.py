@@ -83,7 +83,7 @@ def _integers(values: Array) -> pa.Array:
 
 def _fit_notes(comparison: Comparison) -> Iterator[Note]:
     """Those that all models share come once."""
-    each = [solution.notes for solution in comparison.solutions]
+    each = [solution.notes if solution.model.parts else solution.model.notes for solution in comparison.solutions]
     shared = [note for note in each[0] if all(note in notes for notes in each)]
     yield from shared
     for at, notes in enumerate(each, 1):
