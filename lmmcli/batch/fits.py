@@ -29,11 +29,14 @@ from lmmcli.report.batch_lines import Contents
 from lmmcli.resources import size_text
 from lmmcli.spec import ModelSpec
 from lmmcli.table import Chunk, Source
+from lmmcli.table.decode import concatenated
 from lmmcli.table.selection import matching
 from lmmcli.table.source import held_in_memory
 
 TASK_RESPONSES = 500
 _TASK_CELLS = 1 << 18
+_TASK_SECONDS = 0.1  # for one evaluation of all a task's responses; a fit takes a few dozen
+_FEW_RESPONSES = 32  # a batch is cut into eight tasks or more, unless they would be smaller than this
 
 
 @dataclass(frozen=True)
@@ -75,10 +78,12 @@ class Batch:
         """The fits of one of `count` shards, numbered from one."""
         return range(len(self) * (number - 1) // count, len(self) * number // count)
 
-    def tasks(self, fits: range) -> Iterator[Task]:
+    def tasks(self, fits: range, seconds: float) -> Iterator[Task]:
+        """`seconds` is the predicted cost of one evaluation for one response."""
         width = len(self.responses)
+        most = min(TASK_RESPONSES, int(_TASK_SECONDS / max(seconds, 1e-9)), max(_FEW_RESPONSES, -(-len(self) // 8)))
         for level in range(fits.start // width, -(-fits.stop // width)):
-            step = max(1, min(TASK_RESPONSES, _TASK_CELLS // self.levels[level].size))
+            step = max(1, min(most, _TASK_CELLS // self.levels[level].size))
             for start in range(0, width, step):
                 stop = min(start + step, width)
                 if wanted := range(max(start, fits.start - level * width), min(stop, fits.stop - level * width)):
@@ -177,15 +182,16 @@ def _read(
             raise LmmError(f"--responses {pattern!r} matches no column of {source.name} that the model leaves free.")
     if source.resident:
         return source
-    size = 0
+    chunks, size = [], 0
     for chunk in source.chunks():
+        chunks.append(chunk)
         size += 8 * chunk.size * len((*request.named, *source.matched))
         if 2 * size > settings.max_memory:
             raise LmmError(
                 f"A batch holds its columns in memory, and those of {source.name} need more than the "
                 f"{size_text(settings.max_memory)} of --max-memory. Run it on fewer --responses or levels at a time."
             )
-    return held_in_memory(source)
+    return held_in_memory(source, concatenated(chunks))
 
 
 def _levels(chunk: Chunk, by: str, name: str) -> tuple[list[Level], tuple[Note, ...]]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from lmmcli.batch.run import Block, Tally
 from lmmcli.errors import LmmError
@@ -33,7 +34,8 @@ def _pieces(path: str) -> Iterator[bytes]:
 
 def survey(path: str) -> Written | None:
     """None for an empty file, which a shard without fits leaves."""
-    first, tally = None, Tally()
+    first: dict[str, Any] = {}
+    tally = Tally()
     for line in (line for piece in _pieces(path) for line in piece.splitlines()):
         try:
             record = json.loads(line)
@@ -45,7 +47,7 @@ def survey(path: str) -> Written | None:
         if not follows:
             raise LmmError(f"{path}, line {tally.fits + 1}: this is not the next JSON line of one `lmmfit batch`.")
         tally += Tally(1, "error" in record, record.get("converged") is False)
-    if first is None:
+    if not first:
         return None
     return Written(path, first["id"], range(first["fit"] - 1, first["fit"] - 1 + tally.fits), first["of"], tally)
 

@@ -10,7 +10,6 @@ import traceback
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from functools import partial
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
@@ -39,7 +38,7 @@ class Processes(Workers):
             idle: SimpleQueue[Connection] = SimpleQueue()
             for _ in range(count):
                 idle.put(_start(function, stack))
-            futures = in_order(partial(threads.submit, _ask, idle), items, lambda: 4 * count)
+            futures = in_order(lambda item: threads.submit(_ask, idle, item), items, lambda: 4 * count)
             for future in stack.enter_context(closing(futures)):
                 yield future.result()
 

@@ -173,15 +173,15 @@ class Fitter:
             self._latest = _LevelFitter(self.batch, level)
         return self._latest
 
-    def check_model(self) -> None:
-        """Raise the error of a model that fails in the same way in every level, whatever the response."""
+    def checked_cost(self) -> float:
+        """The predicted seconds of an evaluation. A model that fails in the same way in every level is an error."""
         faults = set()
         for level in map(self._at, range(len(self.batch.levels))):
             if not isinstance(level.problem, str):
-                return
+                return level.problem.model.plan.seconds
             faults.add(level.general(level.problem))
             if len(faults) > 1:
-                return
+                return 0.0
         raise LmmError(faults.pop())
 
     def __call__(self, task: Task) -> Block:
@@ -200,9 +200,9 @@ def run_batch(batch: Batch, fingerprint: str, fits: range, settings: Settings, d
     """The blocks of some fits in order, but for the first `done`. A fault common to the whole batch is raised."""
     fitter = Fitter(batch, fingerprint)
     settings.progress("fitting", done, len(fits))
-    fitter.check_model()
+    tasks = list(batch.tasks(fits[done:], fitter.checked_cost()))
     held: list[Block] | None = [] if len(fits) - done == len(batch) else None  # while all have failed alike
-    for block in settings.mapper(fitter, list(batch.tasks(fits[done:]))):
+    for block in settings.mapper(fitter, tasks):
         done += block.tally.fits
         settings.progress("fitting", done, len(fits))
         if held is not None and block.fault and block.fault == (held or [block])[0].fault:

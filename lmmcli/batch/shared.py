@@ -23,6 +23,7 @@ from lmmcli.formula import PLACEHOLDER, Name
 from lmmcli.inference.anova import term_hypotheses
 from lmmcli.model.estimates import Estimates
 from lmmcli.model.prepare import Model, Problem
+from lmmcli.model.solution import lost_digits
 from lmmcli.notes import Note
 from lmmcli.pls.accumulate import Accumulator, Rows
 from lmmcli.pls.blocks import sum_by
@@ -32,7 +33,6 @@ from lmmcli.table.source import held_in_memory
 
 _CONDITION = 1e-4  # the least eigenvalue of scaled cross-products that is plainly not zero
 _LEFT = 1e-3  # the share of a response's squares that X must leave, or its shift was poor
-_ROUNDING = 2e-6  # in the criterion, beyond which a single fit may use extended precision
 _GAP_ENTRIES = 4_000_000  # in the weighted columns of one stack of responses with gaps
 
 
@@ -159,7 +159,7 @@ def _solved(model: Model, responses: Responses, shift: Array) -> Iterator[tuple[
     """The responses that reached a trustworthy optimum, in stacks that one evaluation can carry."""
     objective = model.objective(responses)
     optimum = find_optimum(objective)
-    reached = np.flatnonzero(optimum.converged & (optimum.noise < np.maximum(_ROUNDING, 1e-9 * model.gram.count)))
+    reached = np.flatnonzero(optimum.converged & ~lost_digits(objective, optimum))
     for stack in objective.stacks(len(reached)):
         members = reached[stack]
         estimates = Estimates(model, objective, optimum.take(members), members, shift[members])

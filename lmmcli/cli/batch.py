@@ -41,7 +41,7 @@ def _shard(ctx: click.Context, option: click.Parameter, value: str | None) -> tu
 @shared.ddf_option
 @shared.robust_option
 @click.option("--anova", is_flag=True, help="Add the F tests of the fixed terms.")
-@click.option("--type", type=click.IntRange(1, 3), default=2, metavar="1|2|3", help="Their type (default: 2).")
+@click.option("--type", type=click.IntRange(1, 3), metavar="1|2|3", help="Their type (default: 2).")
 @shared.output_options(_FORMATS, (*_LINE_TABLES, "anova"))
 @click.option("--resume", is_flag=True, help="Finish an interrupted run that had -o.")
 @click.option("--shard", metavar="I/N", callback=_shard, help="Only the Ith of N parts, from 1.")
@@ -63,7 +63,7 @@ def command(files: tuple[str, ...], **options: Any) -> int:
         gc.enable()  # a failed fit's exception is a reference cycle
         if options["merge"]:
             check_outputs(filter(None, [job.output]), files)
-            tally = _write(job, merged(files), options["show"] or ("fixed", *["anova"] * options["anova"]), True)
+            tally = _write(job, merged(files), _tables(job), True)
         else:
             tally = _fit(job)
         job.tell(tally.notes())
@@ -79,21 +79,31 @@ def _check_usage(files: tuple[str, ...], options: dict[str, Any]) -> None:
         raise UsageError(f"A batch reads one input, but {len(files)} were given. Quote a pattern: --responses 'g*'.")
     elif not options["formula"]:
         raise UsageError("A batch needs -f / --formula.")
+    if options["type"] and not (options["anova"] or "anova" in (options["show"] or ())):
+        raise UsageError("--type is that of the F tests, so it needs --anova.")
     if options["resume"] and options["output"] in (None, "-"):
         raise UsageError("--resume needs the -o FILE of the interrupted run.")
+
+
+def _tables(job: Job) -> tuple[str, ...]:
+    shown = job.options["show"]
+    if shown is None:
+        shown = _LINE_TABLES if job.format == "jsonl" else ("fixed",)
+    return tuple(dict.fromkeys((*shown, *["anova"] * job.options["anova"])))
 
 
 def _fit(job: Job) -> "Tally":
     from lmmcli.batch.fits import open_batch
     from lmmcli.batch.journal import Journal
     from lmmcli.batch.run import run_batch
+    from lmmcli.batch.workers import keep_to_one_thread
     from lmmcli.report.batch_lines import Contents
 
     options = job.options
-    tables = options["show"] if options["show"] is not None else _LINE_TABLES if job.format == "jsonl" else ("fixed",)
-    contents = Contents(tuple(dict.fromkeys((*tables, *["anova"] * options["anova"]))), options["ddf"], options["type"])
+    contents = Contents(_tables(job), options["ddf"], options["type"] or 2)
     connect(job, job.threads)
     batch = open_batch(options["data"], job.spec(), options["responses"], options["by"], contents, job.settings)
+    keep_to_one_thread()  # what is computed here must round as it would in a worker
     fits, fingerprint, notes = batch.shard(*options["shard"]), batch.fingerprint(), list(batch.notes)
     if not job.output or (Path(job.output).exists() and not Path(job.output).is_file()):
         blocks = run_batch(batch, fingerprint, fits, job.settings)

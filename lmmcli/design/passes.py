@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -13,7 +12,7 @@ from lmmcli.table import Part, Source
 T = TypeVar("T")
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # like map: results come in order
 
-_MOST_THREADS = 8  # each holds a chunk, and more would wait for the interpreter
+_MOST_THREADS = 6  # each holds a chunk, and more would wait for the interpreter
 
 
 def in_order(submit: Callable[[Any], T], items: Iterable[Any], ahead: Callable[[], int]) -> Generator[T, None, None]:
@@ -37,7 +36,7 @@ def _threaded(function: Callable[[Any], T], items: Sequence[Any], threads: int) 
     from threadpoolctl import threadpool_limits
 
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        futures = in_order(partial(pool.submit, function), items, lambda: threads)
+        futures = in_order(lambda item: pool.submit(function, item), items, lambda: threads)
         try:
             yield from (future.result() for future in futures)
         finally:

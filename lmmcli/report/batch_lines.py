@@ -22,30 +22,10 @@ class Contents:
     anova_type: int = 2
 
 
-def stacked_scalars(estimates: Estimates) -> dict[str, Any]:
-    """A fit's scalars after its formula. Each array has the responses as its first axis."""
-    model, optimum, lambdas = estimates.model, estimates.optimum, []
-    for part, lower in zip(model.parts, summary.triangles(estimates), strict=True):
-        scale = lower.diagonal(0, 1, 2)
-        unit = np.divide(lower, scale[:, None], out=0 * lower + np.eye(len(part.names)), where=scale[:, None] > 0)
-        lambdas.append({"group": part.group, "terms": part.names, "T": unit, "S": scale})
-    return {
-        "method": model.spec.method,
-        **summary.scalars(estimates),
-        "theta": summary.theta(estimates),
-        "lambda": lambdas,
-        "optimizer": {
-            "iterations": optimum.iterations,
-            "expected_decrease": optimum.decrease,
-            "factorization": model.plan.storage.name,
-        },
-    }
-
-
 def bodies(estimates: Estimates, tables: dict[str, summary.Stacked]) -> list[str]:
     """For each response, the members of its JSON object that hold the scalars and the tables."""
     columns: list[list[Any]] = []
-    fields = stacked_scalars(estimates) | {name: _records(table) for name, table in tables.items()}
+    fields = summary.scalars(estimates) | {name: _records(table) for name, table in tables.items()}
     template = _template(fields, columns)[1:-1]
     return [template % values for values in (zip(*columns, strict=True) if columns else [()] * len(estimates.members))]
 

@@ -21,7 +21,8 @@ _TABLES: dict[str, dict[str, type]] = {
     "fixed": {"term": str, **dict.fromkeys(("estimate", "std_error", "t", "df", "p", "q"), float)},
     "anova": {"term": str, **dict.fromkeys(("f", "df_num", "df_den", "p", "q"), float)},
 }
-_SCALARS = {"nobs": int, "criterion": float, "sigma": float, "converged": bool, "singular": bool, "error": str}
+_SCALARS = {"nobs": int, "criterion": float, "sigma": float, "converged": bool, "singular": bool}
+_REMARKS = {"notes": str, "error": str}
 
 
 def q_values(p: Array) -> Array:
@@ -35,13 +36,14 @@ def q_values(p: Array) -> Array:
 
 def tidy_table(blocks: Iterable[bytes], tables: Sequence[str], whole: bool) -> pa.Table:
     """Unless the lines are those of the `whole` batch, q is left empty. A failed fit has one row."""
-    kinds = _KEYS | {name: kind for table in tables for name, kind in _TABLES[table].items()} | _SCALARS
+    kinds = _KEYS | {name: kind for table in tables for name, kind in _TABLES[table].items()} | _SCALARS | _REMARKS
     pieces = [_piece([], kinds)]
     families: dict[tuple[str, str], list[int]] = {}
     rows: list[dict[str, Any]] = []
     count = 0
     for fit in (json.loads(line) for block in blocks for line in block.splitlines()):
-        shared = {name: fit.get(name) for name in (*_KEYS, *_SCALARS)}
+        shared = {name: fit.get(name) for name in (*_KEYS, *_SCALARS, *_REMARKS)}
+        shared["notes"] = " ".join(dict.fromkeys(note["code"] for note in fit.get("notes", ()))) or None
         for row in [shared | row | {"table": name} for name in tables for row in fit.get(name, ())] or [shared]:
             if row.get("p") is not None:
                 families.setdefault((row["table"], row["term"]), []).append(count)

@@ -110,7 +110,7 @@ class ParquetReader(Reader):
 
     def load(self, selection: Selection, limit: int) -> list[tuple[str, pa.Table]] | None:
         columns = selection.columns
-        if sum(sum(file.sizes) for file in self._files) * len(columns) * CELL_BYTES > limit:
+        if sum(sum(file.sizes) for file in self._files) * len(columns) * CELL_BYTES > limit // 2:  # cheap to read again
             return None
         return [(file.origin.name, file.read(columns)) for file in self._checked(columns)]
 

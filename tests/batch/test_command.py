@@ -28,6 +28,7 @@ def test_the_tidy_table_has_q_for_each_term(tmp_path, run, lines):
     assert (failed["response"], failed["term"], failed["nobs"]) == ("g_flat", None, None)
     assert "constant" in failed["error"]
     assert len(rows) == 8 * (4 + 2)
+    assert {(row["singular"], row["notes"]) for row in rows} == {(False, None), (True, "singular")}
     fitted = lines(data, *GENES, "--anova", status=3)[:8]
     for name, term in (("fixed", "age"), ("fixed", "arma1"), ("anova", "age"), ("anova", "arm")):
         p = [row["p"] for line in fitted for row in line[name] if row["term"] == term]
@@ -51,6 +52,15 @@ def test_the_table_holds_every_column_of_the_lines(data, run, lines):
 def test_results_do_not_depend_on_the_workers(data, run, monkeypatch):
     monkeypatch.setattr(fits, "TASK_RESPONSES", 3)
     assert run(data, *GENES, "--by", "site", "--jobs", "3") == run(data, *GENES, "--by", "site", "--jobs", "1")
+
+
+def test_workers_on_a_sparse_factorization(data, run, monkeypatch):
+    pytest.importorskip("sksparse")
+    monkeypatch.setattr(fits, "TASK_RESPONSES", 1)
+    job = (data, "--responses", "g[12]", "-f", FORMULA, "--factorization", "cholmod")
+    alone = run(*job)
+    assert b'"factorization": "cholmod"' in alone[1]
+    assert run(*job, "--jobs", "2") == alone
 
 
 def test_shards_together_equal_the_whole_run(tmp_path, data, run, monkeypatch):
@@ -87,6 +97,7 @@ def test_shards_together_equal_the_whole_run(tmp_path, data, run, monkeypatch):
         (["--responses", "g*"], 2, "--formula"),
         ([*GENES, "g1"], 2, "Quote a pattern"),
         ([*GENES, "--shard", "0/2"], 2, "from 1 to N"),
+        ([*GENES, "--type", "3"], 2, "needs --anova"),
         ([*GENES, "--resume"], 2, "-o FILE"),
         ([*GENES, "--jobs", "2", "--scheduler", "file.json"], 2, "not both"),
         ([*GENES, "--ml", "--ddf", "kenward-roger"], 2, "REML"),

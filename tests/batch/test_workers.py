@@ -80,8 +80,8 @@ def start(stack: ExitStack, *command, **options) -> subprocess.Popen:
 def test_a_dask_cluster_that_loses_a_worker(tmp_path, run, monkeypatch):
     pytest.importorskip("distributed")
     file, columns = tmp_path / "scheduler.json", genes(20, gaps=0.05)
-    copies = {name: [*values] * 16 for name, values in columns.items()}
-    copies["copy"] = [number for number in range(16) for _ in columns["w"]]
+    copies = {name: [*values] * 12 for name, values in columns.items()}
+    copies["copy"] = [number for number in range(12) for _ in columns["w"]]
     job = [write(tmp_path / "genes.csv", copies), *GENES, "--by", "copy"]
     parquet.write_to_dataset(table(copies), tmp_path / "parts", partition_cols=["plate"])
     with ExitStack() as stack:
