@@ -60,7 +60,7 @@ def solve(problem: Problem) -> Solution:
 
 def _search(problem: Problem) -> tuple[Objective, Optimum]:
     objective = problem.model.objective(problem.products.responses)
-    return objective, find_optimum(objective, lambda done, _: problem.settings.progress("optimizing", done, None))
+    return objective, find_optimum(objective, lambda done: problem.settings.progress("optimizing", done, None))
 
 
 def lost_digits(objective: Objective, optimum: Optimum) -> Array:

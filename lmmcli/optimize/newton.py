@@ -86,7 +86,7 @@ def minimize(
     start: Array,
     members: Array,
     tolerance: float = TOLERANCE,
-    report: Callable[[int, float], None] | None = None,
+    report: Callable[[int], None] | None = None,
     incumbent: Local | None = None,
 ) -> Optimum:
     """Minimize from each start. A search that is plainly bound for its incumbent's value is given up early."""
@@ -100,7 +100,7 @@ def minimize(
             break
         here = state.take(active)
         if report:
-            report(iteration, float(here.value.min()))
+            report(iteration)
         step, predicted, promise = _step(here.gradient, here.hessian, radius[active])
         stalls[active] += (promise < np.maximum(TOLERANCE, here.noise)) & (promise > 0.25 * decrease[active])
         decrease[active] = promise

@@ -70,6 +70,14 @@ class Covariance:
         """A θ from each term's Σ and least variances."""
         return np.hstack([c.structure.nearest(*pair) for c, *pair in zip(self.components, sigmas, least, strict=True)])
 
+    def independent(self, variances: list[Array]) -> Array:
+        """The θ that gives each term's columns these variances (R, k), and no correlations."""
+        return self.nearest([v[:, None] * np.eye(v.shape[1]) for v in variances], [0 * v for v in variances])
+
+    def units(self, count: int) -> list[Array]:
+        """For each term, the variances (count, k) at which a column adds as much to a row as the residual does."""
+        return [component.floor(np.ones((count, self.factors))) for component in self.components]
+
     def bounds(self, theta: Array) -> Array:
         """How many bounds θ is on: (R,)."""
         return np.sum([c.structure.bounds(part) for c, part in self.parts(theta)], axis=0)

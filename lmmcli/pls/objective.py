@@ -79,6 +79,11 @@ class Objective:
             del point
         return Local.joined(parts)
 
+    def values(self, theta: Array, members: Array) -> Array:
+        """The criterion alone, with its rounding error added."""
+        points = (self._point(theta[stack], members[stack]) for stack in self.stacks(len(theta)))
+        return np.concatenate([np.zeros(0), *(point.rough_value + point.noise for point in points)])
+
     def move(self, theta: Array, context: Array, step: Array) -> Array:
         return self.covariance.move(theta, context, step)
 

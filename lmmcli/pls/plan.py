@@ -50,7 +50,7 @@ def make_plan(gram: Gram, factorization: str = "auto", repeats: int = 1, memory:
     order = gram.restricted(rest).size
     overhead = 1e-3 + costs.SCIPY_IMPORT / (_EVALUATIONS * repeats)
     forced = factorization == "cholmod" and order > 0
-    if not forced and (factorization == "stacked" or not rest or stacked.seconds < overhead):
+    if not forced and (factorization == "stacked" or not stacked.rest or stacked.seconds < overhead):
         return stacked
     degrees, k = _degrees(gram, chain[:1], rest), gram.columns.shapes[chain[0]][0] if chain else 1
     pairs = costs.pair_counts(degrees, k)
@@ -68,7 +68,9 @@ def make_plan(gram: Gram, factorization: str = "auto", repeats: int = 1, memory:
         return sparse_plan(DenseStorage(gram.restricted(rest)), seconds, size, light, wants)
 
     def cheapest(*plans: Plan) -> Plan:
-        return min(plans, key=lambda plan: (plan.memory if plan.memory > memory else 0, plan.seconds + plan.sparse * overhead))
+        return min(
+            plans, key=lambda plan: (plan.memory if plan.memory > memory else 0, plan.seconds + plan.sparse * overhead)
+        )
 
     best = cheapest(stacked, dense_plan())
     if not forced and (factorization == "dense" or min(best.seconds, costs.dense_seconds(order)) < 0.04):
