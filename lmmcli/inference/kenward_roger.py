@@ -93,7 +93,11 @@ class KenwardRoger(Satterthwaite):
         relative = slopes - self._shrink[:, None]
         return 2 / (np.vecdot(relative @ self._weights, relative) + 2 / self.estimates.point.dof[:, None])
 
-    def _slopes(self, contrasts: Array) -> Array:
+    def _should_difference(self, count: int) -> bool:
+        """Never: the Dⱼ are not the optimizer's coordinates."""
+        return False
+
+    def _solved_slopes(self, contrasts: Array) -> Array:
         variances = np.vecdot(contrasts @ self.estimates.engine_vcov, contrasts) / self.estimates.sigma2[:, None]
         return self._along([own @ own.mT for own in self._scores(contrasts)]) / variances[..., None]
 

@@ -4,9 +4,12 @@ import numpy as np
 
 from lmmcli.arrays import Array
 from lmmcli.inference.statistic import Wald
+from lmmcli.pls import costs
 from lmmcli.pls.blocks import flat
 
-SOLVE_ENTRIES = 500_000  # of one solve's right-hand sides
+_SOLVE_ENTRIES = 500_000  # of one solve's right-hand sides
+_STEP = 1e-4  # of central differences, in the local coordinates
+_NOTICEABLE = 0.02  # seconds
 
 
 class Satterthwaite(Wald):
@@ -17,7 +20,7 @@ class Satterthwaite(Wald):
         return self.estimates.point.tangents
 
     def _stacks(self, count: int) -> list[slice]:
-        step = max(4, SOLVE_ENTRIES // (len(self.beta) * self.estimates.point.system.columns.size))
+        step = max(4, _SOLVE_ENTRIES // (len(self.beta) * self.estimates.point.system.columns.size))
         return [slice(start, start + step) for start in range(0, count, step)]
 
     def _df(self, slopes: Array) -> Array:
@@ -25,15 +28,36 @@ class Satterthwaite(Wald):
         relative = slopes - self.estimates.point.shrink[:, None]
         return 2 / self.estimates.sampling_variance(np.ones(slopes.shape[:2]), relative)
 
-    def _slopes(self, contrasts: Array) -> Array:
+    def _solved_slopes(self, contrasts: Array) -> Array:
         images, slopes = self.estimates.point.variance_slopes(contrasts)
         return slopes / np.vecdot(images, contrasts).astype(float)[..., None]
 
+    def _differenced_slopes(self, contrasts: Array) -> Array:
+        objective, point = self.estimates.objective, self.estimates.point
+
+        def log_variances(step: Array) -> Array:
+            theta = objective.move(point.theta, point.information, np.tile(step, (len(point.theta), 1)))
+            covariance = objective.at(theta, self.estimates.members).elimination.remainder.fixed_covariance()
+            return np.log(np.vecdot(contrasts @ covariance, contrasts))
+
+        steps = _STEP * np.eye(objective.size)
+        return np.stack([log_variances(step) - log_variances(-step) for step in steps], axis=2) / (2 * _STEP)
+
+    def _should_difference(self, count: int) -> bool:
+        """Whether two factorizations a coordinate cost less than a solve a contrast, and keep enough digits."""
+        objective, columns = self.estimates.objective, self.estimates.point.system.columns
+        factoring = objective.plan.seconds + 2 * columns.p**2 * (count + columns.p) * costs.FLOP
+        solving = 15 * count * columns.size * costs.ENTRY
+        accurate = np.all(self.estimates.point.r2 > 1e-4 * self.estimates.point.responses.squares)
+        return bool(accurate) and solving > max(_NOTICEABLE, 2 * objective.size * factoring)
+
     def df(self, contrasts: Array) -> Array:
         stacked = contrasts if contrasts.ndim == 3 else contrasts[None]
+        if self._should_difference(stacked.shape[1]):
+            return self._df(self._differenced_slopes(stacked))
         out = np.empty((len(self.beta), stacked.shape[1]))
         for some in self._stacks(stacked.shape[1]):
-            out[:, some] = self._df(self._slopes(stacked[:, some]))
+            out[:, some] = self._df(self._solved_slopes(stacked[:, some]))
         return out
 
     def _scores(self, contrasts: Array) -> list[Array]:

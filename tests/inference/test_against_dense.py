@@ -9,6 +9,7 @@ import pytest
 import lmmcli
 from lmmcli.errors import LmmError
 from lmmcli.inference.coefficients import fit_coefficients
+from lmmcli.inference.satterthwaite import Satterthwaite
 from lmmcli.report.anova import anova_report
 from tests.inference import dense
 from tests.oracle import Block, block
@@ -134,6 +135,15 @@ def test_satterthwaite_and_the_errors_of_variances(random, options):
     np.testing.assert_allclose(model.fit.table("residual")["std_error"].to_pylist(), residual, rtol=2e-3)
     if not random.startswith("cs"):  # the dense direction is twice the variance's
         assert model.fit.table("random")["std_error"][0].as_py() == pytest.approx(2 * covariance[0, 0] ** 0.5, 2e-3)
+
+
+@pytest.mark.parametrize("random", [*MODELS, "ar1(0 + factor(t) | g, hom = FALSE)"])
+@pytest.mark.parametrize("options", [{"reml": False}, {"variance_by": "t"}], ids=str)
+def test_differences_give_the_df_that_solves_do(random, options, monkeypatch):
+    solution = lmmcli.fit(pa.table(D), f"y ~ x + u + {random}", **options).solution
+    solved = fit_coefficients(solution, "satterthwaite").df
+    monkeypatch.setattr(Satterthwaite, "_should_difference", lambda *_: True)
+    np.testing.assert_allclose(fit_coefficients(solution, "satterthwaite").df, solved, rtol=1e-5)
 
 
 @pytest.mark.parametrize("random", ["(1 | g)", "(x | g) + (x | h)"])
