@@ -36,9 +36,9 @@ class Cluster(Workers):
             from distributed import Client
         except ImportError:
             raise LmmError("--scheduler needs lmmfit's extra `cluster`: pip install '.[cluster]' in a clone.") from None
-        logger = logging.getLogger("distributed")
-        self.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL + 1)  # each fault is reported once, as an LmmError
+        for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+            self.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)  # each fault is reported once, as an LmmError
         try:
             self.client = Client(self.address, timeout=CONNECT_SECONDS, set_as_default=False, name="lmmfit")
         except (OSError, ValueError, TypeError, RuntimeError) as error:
@@ -92,12 +92,10 @@ class Cluster(Workers):
             yield
         except KilledWorker:
             raise LmmError("One task killed several Dask workers in turn; they may need more memory.") from None
-        except (OSError, CancelledError) as error:
-            raise LmmError(f"Lost the Dask scheduler at {self.address}: {' '.join(str(error).split())}") from None
         except Exception as error:
             if isinstance(error, ImportError) or "deserialization" in str(error):
                 raise LmmError(f"The Dask scheduler and its workers all need lmmfit {__version__}: {error}") from None
-            if self.client.status != "running":
+            if isinstance(error, OSError | CancelledError) or self.client.status != "running":
                 raise LmmError(f"Lost the Dask scheduler at {self.address}.") from None
             raise
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from io import BytesIO
 from os import environ, pathsep
 from pathlib import Path
@@ -11,7 +12,9 @@ import pytest
 from pyarrow import csv, parquet
 
 from lmmcli.batch import fits
+from lmmcli.model import prepare
 from lmmcli.report.batch_table import q_values
+from lmmcli.table import open_source
 from tests.batch.tables import FORMULA, GENES, genes, write
 
 
@@ -123,3 +126,12 @@ def test_the_example_pipeline(tmp_path):
     hits = {f"g{g}" for g in range(1, 6)}
     rows = csv.read_csv(tmp_path / "tests.csv").to_pylist()
     assert {row["response"] for row in rows if row["term"] == "armtreated" and row["q"] < 1e-4} == hits
+
+
+def test_an_input_that_would_be_streamed_is_held_if_it_fits(data, run, monkeypatch):
+    expected = run(data, *GENES)
+    monkeypatch.setattr(prepare, "open_source", partial(open_source, resident_bytes=0, chunk_rows=30))
+    assert run(data, *GENES) == expected
+    status, _, err = run(data, *GENES, "--max-memory", "10K")
+    assert status == 1
+    assert "holds its columns in memory" in err
