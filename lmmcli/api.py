@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lmmcli.files import StrPath, atomic_file
 from lmmcli.inference.coefficients import Coefficients, fit_coefficients
-from lmmcli.inference.methods import check_method
+from lmmcli.inference.methods import check_method, describe_method
 from lmmcli.model.prepare import prepare
 from lmmcli.model.settings import Settings
 from lmmcli.model.solution import Solution, solve
@@ -20,7 +20,7 @@ from lmmcli.report.extra import check_plotting
 from lmmcli.report.fit_text import fit_heading, for_reading
 from lmmcli.report.report import Report, pieces
 from lmmcli.report.tables import fit_scalars, fit_table
-from lmmcli.spec import DDF_METHODS, DEFAULT_TABLES, FIT_TABLES, ModelSpec, check_choice
+from lmmcli.spec import DEFAULT_TABLES, FIT_TABLES, ModelSpec, check_choice
 from lmmcli.table import ReadOptions
 
 if TYPE_CHECKING:  # what a plain fit does not need is imported on use
@@ -165,7 +165,8 @@ class Fit:
     def result(self, tables: Sequence[str] = DEFAULT_TABLES) -> Report:
         """The scalars, some tables and the notes: what the command line writes."""
         scalars = fit_scalars(self.solution)
-        return Report(scalars, {name: self._table(name) for name in tables}, self.notes, fit_heading(scalars))
+        heading = [*fit_heading(scalars), f"Tests: {describe_method(self.solution.model.spec, self.ddf)}"]
+        return Report(scalars, {name: self._table(name) for name in tables}, self.notes, heading)
 
     @cached_property
     def saved(self) -> SavedModel:
@@ -221,7 +222,6 @@ def fit(
     max_memory: int | None = None,
 ) -> Fit:
     """Fit a model to a path, an Arrow table, or a pandas or polars frame. The options are the command line's."""
-    check_choice("ddf", ddf, DDF_METHODS)
     coding = dict(reference or {}), dict(contrast or {})
     known = dict(covariance or {}), dict(variogram or {})
     spec = ModelSpec(formula, reml, weights, _names(factor), *coding, *known, variance_by, totals_by, robust)

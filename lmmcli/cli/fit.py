@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from lmmcli.cli import options as shared
+from lmmcli.cli.cluster import cluster_options, connect
 from lmmcli.cli.job import INCOMPLETE, Job
 from lmmcli.errors import UsageError
 from lmmcli.files import atomic_file
@@ -25,6 +26,7 @@ from lmmcli.spec import DEFAULT_TABLES, FIT_TABLES
 @click.option("--report", type=click.Path(), metavar="FILE.html", help="Write a page of tables and plots.")
 @click.option("--dry-run", is_flag=True, help="Print the sizes, the plan and the memory; do not fit.")
 @shared.read_options
+@cluster_options
 @shared.run_options
 def command(**options: Any) -> int:
     """Fit one model.
@@ -37,6 +39,7 @@ def command(**options: Any) -> int:
         from lmmcli.report.dry_run import dry_run_report
         from lmmcli.report.fit_text import for_reading
 
+        connect(job)
         if options["dry_run"]:
             job.write(dry_run_report(prepare(options["data"], job.spec(), job.settings)))
             return 0

@@ -21,7 +21,7 @@ from lmmcli.cli.job import Job
 )
 @click.option("--level", type=float, default=0.95, metavar="P", help="The interval's coverage (default: 0.95).")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy a column of DATA to the result.")
-@shared.output_options()
+@shared.output_options(tables=("predictions",))
 @shared.read_options
 @shared.run_options
 def command(**options: Any) -> int:

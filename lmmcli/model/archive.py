@@ -76,7 +76,7 @@ class Archive:
     def labels(self, name: str) -> pa.Array:
         text = self.array(f"{name}/utf8", "u", None)
         offsets = self.indices(f"{name}/offsets", None, len(text) + 1)
-        require(len(offsets) > 1, f"{name} is empty")
+        require(len(offsets) > 1 and offsets[-1] == len(text), f"{name} is cut short")
         labels = from_string_bytes(offsets, text)
         labels.validate(full=True)
         return labels

@@ -11,21 +11,40 @@ import numpy as np
 
 from lmmcli.arrays import Array
 from lmmcli.pls.accumulate import Rows, join
-from lmmcli.pls.blocks import flat, inverse_root, mul, run_starts, spans, sum_by
+from lmmcli.pls.blocks import flat, inverse_root, mul, run_starts, sort_keys, spans, sum_by
+from lmmcli.pls.dense import DenseStorage, mirror
 from lmmcli.pls.elimination import Elimination
 from lmmcli.pls.products import Columns, Gram
 
 PIECE = 2_000_000  # numbers in one step's working arrays
+_FEW_COEFFICIENTS = 16
+_FEW_SOLVES = 2_000_000  # numbers in the solutions for all of a factor's columns
 Between = Callable[[int, Array, int, Array], Array]
 
 
 def squared_images(rows: Rows, columns: Columns, root: Array) -> Array:
     """|Uw|² for each row w, where U is (J, N)."""
+    if len(root) > _FEW_COEFFICIENTS and len(root) * len(rows) > 10 * PIECE:
+        return _squared_by_rows(rows, columns, root)
     out = np.zeros(len(rows))
     for start in range(0, len(root), step := max(1, PIECE // max(1, len(rows)))):
         image = rows.times(columns, root[start : start + step])
         out += np.einsum("pn,pn->n", image, image)
     return out
+
+
+def _squared_by_rows(rows: Rows, columns: Columns, root: Array) -> Array:
+    """The same by a sparse product, which reads each column of U as a whole."""
+    from scipy import sparse
+
+    every, parts = np.arange(len(rows)), []
+    for block, (_, m) in zip(rows.blocks, columns.shapes, strict=True):
+        for values in block.values:
+            parts.append(sparse.csr_array((values, (block.spread(every), block.levels)), (len(rows), m)))
+    matrix = sparse.hstack([*parts, sparse.csr_array(rows.dense.T)], format="csr")
+    transposed, step = np.ascontiguousarray(root.T), max(64, PIECE // 8 // len(root))
+    images = (matrix[start : start + step] @ transposed for start in range(0, len(rows), step))
+    return np.concatenate([np.vecdot(image, image) for image in images])
 
 
 def row_variances(rows: Rows, columns: Columns, fixed_root: Array, between: Between) -> Array:
@@ -84,7 +103,7 @@ class Posterior:
         levels = self.columns.shapes[g][1]
         keys, which = np.unique(first * levels + second, return_inverse=True)
         u, v = np.broadcast_arrays(self.columns.index(f, keys // levels)[:, None], self.columns.index(g, keys % levels))
-        few = min(np.prod(self.columns.shapes[h]) for h in (f, g)) * self.columns.size < PIECE
+        few = min(np.prod(self.columns.shapes[h]) for h in (f, g)) * self.columns.size < _FEW_SOLVES
         return (self._solved if few else self._entries)(u.ravel(), v.ravel()).reshape(u.shape).take(which, axis=2)
 
     @cached_property
@@ -116,14 +135,44 @@ class Posterior:
             same = (stage[v[at]] == t) & ((u[at] - v[at]) % m == 0)
             first, second = place[u[at[same]]], place[v[at[same]]]
             out[at[same]] = self.inverse.blocks[f][0][first // m, second // m, first % m]
-            if len(at := at[~same]):
+            if len(at := self._gather_busy(t, u, v, at[~same], out)):
                 starts, targets, values = self._link(t)
                 lengths = np.diff(starts)[place[u[at]]]
                 for piece in np.split(np.arange(len(at)), run_starts(np.cumsum(lengths) // (PIECE // 8))[1:]):
                     owner, entry = spans(starts[place[u[at[piece]]]], lengths[piece])
-                    later = self._entries(targets[entry], v[at[piece]][owner])
+                    later = self._shared_entries(targets[entry], v[at[piece]][owner])
                     out[at[piece]] = -sum_by(owner, values[entry] * later, len(piece))
         return out
+
+    def _shared_entries(self, u: Array, v: Array) -> Array:
+        """The same, each pair once: siblings in a chain of tiers ask for the same entries."""
+        if len(self.system.tiers) == 1:
+            return self._entries(u, v)
+        keys, which = np.unique(u * self.columns.size + v, return_inverse=True)
+        return self._entries(*np.divmod(keys, self.columns.size))[which]
+
+    def _gather_busy(self, t: int, u: Array, v: Array, at: Array, out: Array) -> Array:
+        """Answer for the columns of a tier that need much of a dense remainder, one at a time; return the others."""
+        if not (len(at) and self.elimination.tiers[t].coupling and isinstance(self.system.plan.storage, DenseStorage)):
+            return at
+        (stage, place), (starts, targets, values) = self._stages, self._link(t)
+        crossing = stage[v[at]] > t
+        work = np.bincount(place[u[at[crossing]]], minlength=len(starts) - 1) * np.diff(starts)
+        busy = crossing & (work[place[u[at]]] > PIECE // 4000)
+        own, order = sort_keys(place[u[at[busy]]])
+        firsts = run_starts(own)
+        for column, asked in zip(own[firsts], np.split(at[busy][order], firsts[1:]), strict=False):
+            link = slice(starts[column], starts[column + 1])
+            entries = self._square.take(len(self.system.rest) * place[v[asked], None] + place[targets[link]])
+            out[asked] = -(entries @ values[link])
+        return at[~busy]
+
+    @cached_property
+    def _square(self) -> Array:
+        """Q on a dense remainder, as data with both triangles filled."""
+        order = len(self.system.rest)
+        mirror(square := self.inverse.remainder.reshape(1, order, order))
+        return square.ravel()
 
     def _link(self, t: int) -> tuple[Array, Array, Array]:
         """KB of a tier on the later random columns, as compressed rows."""

@@ -10,6 +10,7 @@ from scipy.special import ndtri, stdtrit
 
 from lmmcli import __version__
 from lmmcli.arrays import Array
+from lmmcli.inference.methods import describe_method
 from lmmcli.model.modes import factor_modes
 from lmmcli.model.rows import row_diagnostics
 from lmmcli.model.solution import Solution
@@ -25,7 +26,6 @@ _RESIDUALS = (
     "Standardized residuals should scatter evenly about zero, with SD 1. The orange line on the left is their local "
     "mean; as the modes are shrunk, it rises a little even under a correct model."
 )
-_DDF = {"satterthwaite": "Satterthwaite's", "kenward-roger": "Kenward and Roger's"}
 
 
 def write_page(solution: Solution, report: Report, ddf: str, stream: BinaryIO) -> None:
@@ -36,7 +36,7 @@ def write_page(solution: Solution, report: Report, ddf: str, stream: BinaryIO) -
         body = [
             *_model(solution, report.scalars),
             *(element("aside", note.message) for note in report.notes),
-            *_fixed(tables["fixed"], _tests_text(solution, ddf)),
+            *_fixed(tables["fixed"], describe_method(solution.model.spec, ddf)),
             *_random(solution, tables),
             *_modes(solution),
             *_residuals(solution),
@@ -75,12 +75,6 @@ def _model(solution: Solution, scalars: Mapping[str, Any]) -> Iterator[str]:
     )
 
 
-def _tests_text(solution: Solution, ddf: str) -> str:
-    if clusters := solution.model.spec.robust:
-        return f"Standard errors are robust (CR2) to clustering by {clusters}."
-    return f"Tests and intervals use {_DDF[ddf]} degrees of freedom." if ddf in _DDF else "Intervals are normal ones."
-
-
 def _fixed(table: pa.Table, method: str) -> Iterator[str]:
     if not len(table):
         return
@@ -90,7 +84,7 @@ def _fixed(table: pa.Table, method: str) -> Iterator[str]:
     margin, terms = error * np.where(np.isnan(df), ndtri(0.975), stdtrit(df, 0.975)), table["term"].to_pylist()
     bounds = make_table({"lower": estimate - margin, "upper": estimate + margin})
     yield element("h2", "Fixed effects")
-    yield element("p", method)
+    yield element("p", f"Tests and intervals: {method}.")
     yield markup.table(table.add_column(3, "lower", bounds["lower"]).add_column(4, "upper", bounds["upper"]))
     skip = int(len(terms) > 1 and terms[0] == "(Intercept)")  # it would dwarf the others
     part = slice(skip, skip + _FOREST_TERMS)

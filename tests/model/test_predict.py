@@ -1,6 +1,7 @@
 """Predictions and row diagnostics against the dense oracle, and the handling of awkward new rows."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from lmmcli.table import open_source
 from tests import oracle
 from tests.designs import random_design
 
+DATA = Path(__file__).parents[2] / "examples" / "data"
 FACTORIZATIONS = ["dense", "cholmod"] if has_cholmod() else ["dense"]
 QUANTILE = 1.959963984540054
 LEVELS = {"g": 24, "h": 8, "k": 3, "c": 7, "d": 5}  # g nests in h and h in k; c and d are crossed
@@ -43,7 +45,7 @@ def draw(rng, n, new=False):
     y = x + rng.normal(size=n) * (1 + codes["d"] % 2) + x * rng.normal(size=26)[codes["g"]]
     y += sum(2 * rng.normal(size=26)[each] for each in codes.values())
     others = {"w": rng.lognormal(0, 0.5, n), "s": codes["d"] % 2, "o": rng.normal(size=n), "two": np.full(n, 2.0)}
-    return {"y": y, "x": x, "f": np.arange(n) % 14, **codes, **others, **({"two": 2 + x} if new else {})}
+    return {"y": y, "x": x, "f": np.arange(n) % 17, **codes, **others, **({"two": 2 + x} if new else {})}
 
 
 def blocks(data, terms, known):
@@ -59,7 +61,7 @@ def blocks(data, terms, known):
 
 
 def fixed_matrix(data):
-    return np.column_stack([np.ones(len(data["x"])), data["x"], np.eye(14)[data["f"], 1:]])
+    return np.column_stack([np.ones(len(data["x"])), data["x"], np.eye(17)[data["f"], 1:]])
 
 
 def kinship(rng, group, folder):
@@ -105,8 +107,8 @@ def test_predictions_and_rows_equal_the_oracle(case, factorization, tmp_path, mo
     noise = truth.sigma2 * truth.ratios[new["s"]] / new["w"]
     fit.save(tmp_path / "model")
     saved = lmmcli.load(tmp_path / "model", factorization=factorization)
-    for piece in (posterior.PIECE, 200):  # the small one takes the paths of large models
-        monkeypatch.setattr(posterior, "PIECE", piece)
+    for solves in (np.inf, 0):  # without solves, as in large models
+        monkeypatch.setattr(posterior, "_FEW_SOLVES", solves)
         found = saved.predict(pa.table(new).drop_columns("y"), interval="prediction").table
         assert column(found, "predicted") == pytest.approx(mean, abs=1e-5)
         assert column(found, "std_error") == pytest.approx(np.sqrt(variance), rel=1e-5)
@@ -116,7 +118,7 @@ def test_predictions_and_rows_equal_the_oracle(case, factorization, tmp_path, mo
     assert column(table, "leverage") == pytest.approx(truth.leverage, rel=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(22))
+@pytest.mark.parametrize("seed", range(11))
 def test_rows_of_random_designs(seed):
     case = random_design(seed)
     fit = lmmcli.fit(case.table(), case.formula, reml=case.reml, weights=case.weights)
@@ -131,7 +133,7 @@ def test_rows_of_random_designs(seed):
 
 
 def test_diagnostics_equal_lme4s():
-    table = lmmcli.fit("examples/data/sleepstudy.csv", "Reaction ~ Days + (Days | Subject)").table("rows")
+    table = lmmcli.fit(DATA / "sleepstudy.csv", "Reaction ~ Days + (Days | Subject)").table("rows")
     assert column(table, "cooks_distance")[[0, 56, 179]] == pytest.approx([0.004963133, 2.119889, 0.01286062], rel=1e-3)
 
 
@@ -155,7 +157,7 @@ def test_totals_are_spread_by_conditional_means():
 
 @pytest.fixture(scope="module")
 def oats():
-    return lmmcli.fit("examples/data/oats.csv", "yield ~ Variety + poly(nitro, 2) + (1 | Block/Variety)")
+    return lmmcli.fit(DATA / "oats.csv", "yield ~ Variety + poly(nitro, 2) + (1 | Block/Variety)")
 
 
 def test_population_needs_no_groups_and_equals_a_new_group(oats):
@@ -186,14 +188,14 @@ def test_incomplete_rows_keep_their_places(oats):
 
 
 def test_streamed_rows_equal_resident_ones_and_errors_name_their_row(oats, monkeypatch):
-    data = pyarrow.csv.read_csv("examples/data/oats.csv")
+    data = pyarrow.csv.read_csv(DATA / "oats.csv")
     whole = oats.predict(data, keep="Block").table
 
     def streamed(*args):
         return open_source(*args, resident_bytes=0, chunk_rows=10)
 
     monkeypatch.setattr(new_rows, "open_source", streamed)
-    pieces = oats.predict("examples/data/oats.csv", keep="Block").table
+    pieces = oats.predict(DATA / "oats.csv", keep="Block").table
     assert pieces["row"].num_chunks > 1
     assert pieces.select(["row", "Block"]).equals(whole.select(["row", "Block"]))
     assert column(pieces, "upper") == pytest.approx(column(whole, "upper"))

@@ -21,7 +21,8 @@ from lmmcli.cli.main import exit_status
 from lmmcli.model.store import VERSION
 
 SAVED = Path(__file__).parent / "saved"
-FIT = ["examples/data/sleepstudy.csv", "-f", "Reaction ~ Days + (Days | Subject)"]
+EXAMPLES = Path(__file__).parents[2] / "examples"
+FIT = [str(EXAMPLES / "data" / "sleepstudy.csv"), "-f", "Reaction ~ Days + (Days | Subject)"]
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
@@ -29,7 +30,7 @@ def test_old_files_predict_the_same(version):
     found = lmmcli.load(SAVED / f"v{version}.lmm").predict(SAVED / "new.csv", interval="prediction").table
     expected = pyarrow.csv.read_csv(SAVED / f"v{version}.csv")
     for name in expected.column_names:
-        assert found[name].to_pylist() == pytest.approx(expected[name].to_pylist(), rel=1e-7)
+        np.testing.assert_allclose(*(np.array(table[name].to_pylist(), float) for table in (found, expected)), 1e-7)
 
 
 def rewritten(path, name, content):
@@ -55,7 +56,7 @@ def test_every_array_is_checked(tmp_path):
     with zipfile.ZipFile(SAVED / "v1.lmm") as archive:
         arrays = {name: np.load(io.BytesIO(archive.read(name))) for name in archive.namelist()[1:]}
     for name, array in arrays.items():
-        wrong = [npy(array[..., :-1]), npy(array.astype(object))]
+        wrong = [npy(array[:-1]), npy(array.astype(object))]
         wrong += [npy(array + (np.nan if array.dtype == float else 10**6))] if array.itemsize == 8 else [None]
         for content in wrong:
             with pytest.raises(LmmError, match="is damaged"):
@@ -97,7 +98,7 @@ def test_the_example_script(tmp_path):
     pytest.importorskip("matplotlib")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     subprocess.run(
-        ["sh", "examples/report_and_predict.sh", tmp_path / "a b"], env=os.environ | {"PATH": path}, check=True
+        ["sh", EXAMPLES / "report_and_predict.sh", tmp_path / "a b"], env=os.environ | {"PATH": path}, check=True
     )
     assert "<h2>Residuals</h2>" in (tmp_path / "a b" / "report.html").read_text("utf-8")
     predictions = pyarrow.csv.read_csv(tmp_path / "a b" / "predictions.csv")

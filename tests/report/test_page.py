@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 import lmmcli
 from lmmcli.cli.main import exit_status
 
+DATA = Path(__file__).parents[2] / "examples" / "data"
 pytest.importorskip("matplotlib")
 
 
@@ -63,7 +65,7 @@ def test_a_large_fit_gives_a_small_page(tmp_path):
 
 
 def test_a_singular_fit_says_so(tmp_path):
-    fit = lmmcli.fit("examples/data/dyestuff2.csv", "Yield ~ 1 + (1 | Batch)")
+    fit = lmmcli.fit(DATA / "dyestuff2.csv", "Yield ~ 1 + (1 | Batch)")
     page = Page(fit, tmp_path / "page.html")
     assert {note.message for note in fit.notes} < set(page.text)
     assert "(Intercept) by Batch: every mode is zero." in page.text
