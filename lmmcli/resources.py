@@ -7,12 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def _settings(name: str, controller: str = "") -> Iterator[list[str]]:
     """A cgroup file's words, for this process's group and each above it. Version 1 has a tree for each controller."""
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
+        for line in _MEMBERSHIP.read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             if controller in controllers.split(","):
                 for group in (Path(path), *Path(path).parents):

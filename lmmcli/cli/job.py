@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from lmmcli import __version__
+from lmmcli.cli import signals
 from lmmcli.cli.options import FORMATS
 from lmmcli.cli.progress import ProgressDisplay
 from lmmcli.errors import LmmError, UsageError
@@ -33,6 +34,7 @@ _SUFFIXES = {
     ".parquet": "parquet",
     ".pq": "parquet",
 }
+_LONG_CALLS = ("decomposing", "optimizing")
 _INPUTS = ("data", "model", "spec")
 _OUTPUTS = ("output", "save", "report")
 
@@ -92,7 +94,17 @@ class Job(ExitStack):
         from lmmcli.model.solution import solve
 
         check_method(spec := self.spec(), ddf := self.options.get("ddf", "none"))
-        return Fit(solve(prepare(self.options["data"], spec, self.settings)), ddf)
+        fit = Fit(solve(prepare(self.options["data"], spec, replace(self.settings, progress=self._fitting))), ddf)
+        self.settings.phase("summarizing")
+        signals.stop_at_once(False)
+        return fit
+
+    def _fitting(self, phase: str, done: int, total: int | None) -> None:
+        from lmmcli.table.origin import SPILLS
+
+        if phase != self.progress.state[0]:
+            signals.stop_at_once(phase in _LONG_CALLS and not SPILLS)
+        self.progress(phase, done, total)
 
     def provenance(self) -> dict[str, Any]:
         """The versions and the options in force."""

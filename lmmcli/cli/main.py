@@ -2,14 +2,13 @@
 
 import gc
 import os
-import signal
 import sys
 from importlib import import_module
-from types import FrameType
 
 import click
 
 from lmmcli import __version__
+from lmmcli.cli import signals
 from lmmcli.errors import LmmError
 from lmmcli.terminal import harmless
 
@@ -44,10 +43,6 @@ def main() -> None:
     """
 
 
-def _stop(number: int, frame: FrameType | None) -> None:
-    raise SystemExit(128 + number)  # unwinds, so that unfinished files are removed
-
-
 def _complain(message: str) -> None:
     print("Error: " + "\n".join(map(harmless, message.split("\n"))), file=sys.stderr)
 
@@ -74,8 +69,7 @@ def exit_status(args: list[str] | None = None) -> int:
 
 def run() -> None:
     gc.disable()  # imports make many objects, and the arrays that matter are freed by reference counts
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
+    signals.take_over()
     status = exit_status()
     gc.freeze()  # nor is there anything to collect at the exit
     sys.exit(status)

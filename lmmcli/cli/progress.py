@@ -41,6 +41,7 @@ class ProgressDisplay:
         console = Console(stderr=True, markup=False, emoji=False)
         columns = TextColumn("{task.description}", markup=False), BarColumn(20)
         with Progress(*columns, console=console, transient=True, auto_refresh=False, redirect_stdout=False) as bar:
+            console.show_cursor(True)  # a signal may end the process without any tidying
             task = bar.add_task("", total=None)
             while not self.finished.is_set():
                 phase, done, total = self.state

@@ -15,7 +15,8 @@ CHOLMOD_ADVICE = (
     "or conda-forge's scikit-sparse"
 )
 
-_PROCESS = 120 << 20  # Python and the libraries
+_PROCESS = 70 << 20  # Python and the libraries
+_SCIPY = 50 << 20
 
 
 def _fixed_memory(p: int) -> float:
@@ -52,7 +53,7 @@ def check_size(encoding: Encoding, allowed: int) -> None:
         cause = f"{grouping.name} has {matrix.width:,} random effects for each of its {len(grouping):,} levels"
         if matrix.width > MAX_TERM_COLUMNS:
             raise LmmError(f"{cause}; the limit is {MAX_TERM_COLUMNS}.")
-        if (need := _PROCESS + 8.0 * strata * len(grouping) * matrix.width**2) > allowed:
+        if (need := 8.0 * strata * len(grouping) * matrix.width**2) > allowed:
             raise _refuse(need, allowed, cause)
     if sum(sizes.values()) > MAX_PARAMETERS:
         raise LmmError(
@@ -64,13 +65,15 @@ def check_size(encoding: Encoding, allowed: int) -> None:
 def predicted_memory(gram: Gram, plan: Plan, held: float) -> float:
     """The process's peak in bytes, where the data hold so many."""
     arrays = [*gram.own, *gram.border, *(a for pairs in gram.pairs.values() for a in vars(pairs).values())]
-    return _PROCESS + held + sum(array.nbytes for array in arrays) + plan.memory + _fixed_memory(gram.columns.p) / 2
+    return _PROCESS + _SCIPY * plan.sparse + held + sum(array.nbytes for array in arrays) + plan.memory + _fixed_memory(gram.columns.p) / 2
 
 
 def check_memory(encoding: Encoding, plan: Plan, need: float, allowed: int) -> None:
     if need <= allowed:
         return
     columns = plan.storage.columns
+    if plan.memory + _fixed_memory(columns.p) < 0.1 * need:
+        raise _refuse(need, allowed, "nearly all of it is for the data, Python and its libraries")
     if columns.p > max(100, columns.q):
         raise _refuse(need, allowed, _widest(encoding))
     names = [encoding.groupings[f].name for f in plan.order]

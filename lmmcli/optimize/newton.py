@@ -88,6 +88,7 @@ def minimize(
     tolerance: float = TOLERANCE,
     report: Callable[[int], None] | None = None,
     incumbent: Local | None = None,
+    limit: int | None = None,
 ) -> Optimum:
     """Minimize from each start. A search that is plainly bound for its incumbent's value is given up early."""
     state = problem.local(start, members)
@@ -95,7 +96,7 @@ def minimize(
     iterations, stalls = np.zeros(len(start), int), np.zeros(len(start), int)
     state.value[~state.finite] = np.inf
     active = np.flatnonzero(state.finite)
-    for iteration in range(_ITERATIONS + 1):
+    for iteration in range((limit := limit or _ITERATIONS) + 1):
         if not len(active):
             break
         here = state.take(active)
@@ -111,7 +112,7 @@ def minimize(
         if incumbent is not None:
             gap = here.value - incumbent.value[active]
             going &= ~((gap > 0) & (promise < 0.05) & (gap > 0.7 * promise))
-        if iteration == _ITERATIONS or not len(active := active[going]):
+        if iteration == limit or not len(active := active[going]):
             break
         here, length, predicted = here.take(going), np.linalg.norm(step[going], axis=1), predicted[going]
         trial = problem.local(theta[going], members[active])

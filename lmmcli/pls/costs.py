@@ -1,5 +1,7 @@
 """Rough prices of the engine's operations, in seconds. They choose among exact methods and never alter a result."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from lmmcli.arrays import Array
@@ -7,6 +9,7 @@ from lmmcli.arrays import Array
 FLOP = 1.5e-11  # in a large BLAS call
 ENTRY = 1.5e-9  # one pass of an array operation over one number
 PAIR = 1e-8  # one entry of the stored Schur operator, both ways, with its share of the set-up
+AXPY = 1.2e-9  # a sparse entry times one entry of a dense row, both ways
 SUPERNODE = 6e-5  # the interpreter's time for one supernode of the selected inverse
 SCIPY_IMPORT = 0.2
 
@@ -20,13 +23,30 @@ def pair_counts(degrees: Array, k: int) -> Array:
     return degrees.astype(np.int64) * (degrees + 1) // 2 * (k * (k + 1) // 2)
 
 
-def panel_seconds(k: int, order: int) -> float:
-    """One level in a dense panel, both ways."""
-    return k * order * (2 * order * FLOP + 5 * ENTRY)
+@dataclass(frozen=True)
+class Split:
+    """How the Schur update into a dense remainder is shared between panels and pairs."""
+
+    head: Array  # the columns that go in panels
+    heavy: Array  # (m,) the levels that go in panels whole
+    pairs: float
+    seconds: float
 
 
-def heavy_levels(degrees: Array, k: int, order: int) -> Array:
-    return pair_counts(degrees, k) * PAIR > panel_seconds(k, order)
+def split_link(degrees: Array, popularity: Array, k: int) -> Split:
+    """From each level's number of columns, and each column's number of levels."""
+    order, popular_first = len(popularity), np.argsort(-popularity, kind="stable")
+    tails = 1 - np.cumsum([0, *popularity[popular_first]]) / max(1, popularity.sum())
+    sizes = np.flatnonzero(counts := np.bincount(degrees))
+    whole, splits = k * order * (2 * order * FLOP + 4 * ENTRY), []
+    for width in np.unique(np.geomspace(1, max(2, order), 30).astype(int) - 1):
+        pairs = (sizes * tails[width] + 1) * sizes * tails[width] * (k * (k + 1) / 4)
+        each = pairs * PAIR + k * width * (2 * width * FLOP + 5 * ENTRY + sizes * tails[width] * AXPY)
+        seconds = counts[sizes] @ np.minimum(each, whole) + order * width * 10 * ENTRY
+        light = each <= whole
+        splits.append((seconds, width, sizes[light].max(initial=-1), counts[sizes[light]] @ pairs[light]))
+    seconds, width, most, stored = min(splits)
+    return Split(np.sort(popular_first[:width]), degrees > most, stored, seconds)
 
 
 def dense_seconds(order: int) -> float:

@@ -1,15 +1,15 @@
-"""The sparse link B between the first tier and the remainder: the Schur update Σᵢ Bᵢ'KᵢBᵢ, and its adjoint."""
-
-from collections.abc import Iterator
+"""The sparse link B between the first tier and the remainder."""
 
 import numpy as np
 from scipy import sparse
 
 from lmmcli.arrays import Array
-from lmmcli.pls.blocks import flat, flip, mul, run_starts
-from lmmcli.pls.costs import PANEL_ENTRIES, PIECE_PAIRS, STORED_PAIRS, heavy_levels, pair_counts
+from lmmcli.pls.blocks import flat
+from lmmcli.pls.costs import split_link
 from lmmcli.pls.dense import DenseStorage
 from lmmcli.pls.products import Gram
+from lmmcli.pls.schur_pairs import PairSums
+from lmmcli.pls.schur_panels import Panels
 from lmmcli.pls.storage import Storage
 
 
@@ -27,25 +27,26 @@ def link_matrix(gram: Gram, tier: int, rest: list[int]) -> sparse.csr_array:
 
 
 class Coupling:
-    """Levels with many neighbours go through BLAS as dense panels.
-
-    For the others, the update is linear in the entries of K, so it is a sparse matrix that is built once.
-    """
+    """Into a dense remainder, popular columns and levels with many neighbours go as panels; the rest goes by pairs."""
 
     def __init__(self, matrix: sparse.csr_array, k: int, storage: Storage) -> None:
         self.matrix, self.k, self.storage = matrix, k, storage
         self.m, self.order = matrix.shape[0] // k, matrix.shape[1]
         self.degrees = np.diff(matrix.indptr[: self.m + 1])
-        self.halves = np.tril_indices(k)
-        heavy = heavy_levels(self.degrees, k, self.order) & isinstance(storage, DenseStorage)
-        self.heavy = np.flatnonzero(heavy)
-        light = np.flatnonzero(~heavy & (self.degrees > 0))
-        light = light[np.argsort(self.degrees[light], kind="stable")]
-        work = np.cumsum(pair_counts(self.degrees[light], k))
-        stored = np.searchsorted(work, STORED_PAIRS, side="right")
-        self.stored = light[:stored], self._operator(light[:stored])
-        cuts = run_starts(work[stored:] // PIECE_PAIRS)[1:]
-        self.unstored = np.split(light[stored:], cuts) if stored < len(light) else []
+        self.panels: list[Panels] = []
+        light = np.arange(self.m)
+        if isinstance(storage, DenseStorage):
+            popularity = np.bincount(matrix.indices[: matrix.indptr[self.m]], minlength=self.order)
+            split = split_link(self.degrees, popularity, k)
+            light, heavy = light[~split.heavy], light[split.heavy]
+            for levels, head in ((light, split.head), (heavy, np.arange(self.order))):
+                if len(levels) and len(head):
+                    self.panels.append(Panels(matrix, k, levels, head, storage))
+            if len(split.head):
+                kept = np.flatnonzero(~np.isin(np.arange(self.order), split.head)[matrix.indices])
+                parts = matrix.data[kept], matrix.indices[kept], np.searchsorted(kept, matrix.indptr)
+                matrix = sparse.csr_array(parts, shape=matrix.shape)
+        self.pairs = PairSums(matrix, k, light, storage)
 
     def push(self, vectors: Array) -> Array:
         """B' times the tier's vectors (1, J, k, m): (1, J, c)."""
@@ -55,55 +56,11 @@ class Coupling:
         """B times vectors (1, J, c): (1, J, k, m)."""
         return (self.matrix @ vectors[0].T).T.reshape(1, -1, self.k, self.m)
 
-    def _operator(self, levels: Array) -> sparse.csc_array:
-        """The map from the lower triangles of K, for levels in order of degree, to the remainder's data."""
-        degrees, halves = self.degrees[levels], len(self.halves[0])
-        starts = np.concatenate([[0], np.cumsum(np.repeat(pair_counts(degrees, 1), halves))])
-        index_type = np.int32 if max(self.storage.size, starts[-1]) < 2**31 else np.int64
-        positions, products = np.empty(starts[-1], index_type), np.empty(starts[-1])
-        by_row = self.matrix.data.reshape(self.k, -1)
-        runs = run_starts(degrees)
-        for first, last in zip(runs, [*runs[1:], len(levels)], strict=False):
-            entries = self.matrix.indptr[levels[first:last], None] + np.arange(degrees[first])
-            neighbours, values = self.matrix.indices[entries].astype(index_type), by_row[:, entries]
-            repeats, second = _triangle(degrees[first])
-            part, shape = slice(starts[first * halves], starts[last * halves]), (last - first, halves, -1)
-            located = self.storage.locate(neighbours.repeat(repeats, axis=1), neighbours.take(second, axis=1))
-            positions[part].reshape(shape)[:] = located[:, None]
-            left, right = values.repeat(repeats, axis=2), values.take(second, axis=2)
-            for half, (a, b) in enumerate(zip(*self.halves, strict=True)):
-                target = np.multiply(left[a], right[b], out=products[part].reshape(shape)[:, half])
-                if a != b:
-                    target += left[b] * right[a]
-        size = (self.storage.size, len(levels) * halves)
-        return sparse.csc_array((products, positions, starts.astype(index_type)), shape=size)
-
-    def _operators(self) -> Iterator[tuple[Array, sparse.csc_array]]:
-        yield self.stored
-        for levels in self.unstored:
-            yield levels, self._operator(levels)
-
-    def _panels(self) -> Iterator[tuple[Array, Array]]:
-        """Heavy levels with their rows of B, as (levels, k, c)."""
-        step = max(1, PANEL_ENTRIES // (self.k * self.order))
-        for start in range(0, len(self.heavy), step):
-            levels = self.heavy[start : start + step]
-            rows = (levels[:, None] + self.m * np.arange(self.k)).ravel()
-            yield levels, self.matrix[rows].toarray().reshape(len(levels), self.k, self.order)
-
     def update(self, root: Array) -> Array:
         """−Σᵢ Bᵢ'KᵢBᵢ as data, given K = root'root."""
-        weights = -mul(flip(root), root)[0][self.halves].T
-        data = self.stored[1] @ weights[self.stored[0]].ravel()
-        for levels in self.unstored:
-            operator = self._operator(levels)
-            scale = weights[levels].ravel().repeat(np.diff(operator.indptr))
-            np.add.at(data, operator.indices, operator.data * scale)
-        for levels, panel in self._panels():
-            from scipy.linalg.blas import dsyrk
-
-            scaled = np.einsum("xai,iac->ixc", root[0][..., levels], panel).reshape(-1, self.order)
-            dsyrk(-1.0, scaled.T, 1.0, data.reshape(self.order, self.order).T, overwrite_c=True)
+        data = self.pairs.update(root)
+        for panels in self.panels:
+            panels.update(root, data)
         return data[None]
 
     def sandwich(self, inverse: Array) -> Array:
@@ -113,19 +70,7 @@ class Coupling:
         kept = data[diagonal]
         data[diagonal] = kept / 2  # the lower triangle is now half of Q
         half = np.zeros((self.k, self.k, self.m))
-        a, b = self.halves
-        for levels, operator in self._operators():
-            half[a, b, levels[:, None]] = (operator.T @ data).reshape(len(levels), len(a))
-        for levels, panel in self._panels():
-            from scipy.linalg.blas import dtrmm
-
-            product = dtrmm(1.0, data.reshape(self.order, self.order).T, panel.reshape(-1, self.order).T)
-            half[..., levels] = np.einsum("iac,ibc->abi", product.T.reshape(panel.shape), panel)
+        for part in (self.pairs, *self.panels):
+            part.sandwich(data, half)
         data[diagonal] = kept
         return (half + half.swapaxes(0, 1))[None]
-
-
-def _triangle(order: int) -> tuple[Array, Array]:
-    """The entries of a lower triangle, by rows: how many each row has, and their columns."""
-    lengths = np.arange(1, order + 1)
-    return lengths, np.arange(lengths.sum()) - (np.cumsum(lengths) - lengths).repeat(lengths)

@@ -27,7 +27,7 @@ class DenseStorage:
 
     def rotate(self, data: Array, bases: dict[int, Array]) -> None:
         matrix, starts = self.square(data), self.columns.starts
-        _mirror(matrix)
+        mirror(matrix)
         for block, basis in bases.items():
             rows = matrix[:, starts[block] : starts[block + 1]].reshape(len(data), basis.shape[1], -1)
             rows[:] = basis.mT @ rows
@@ -40,7 +40,7 @@ class DenseStorage:
         return _Stacked(self.square(data))
 
 
-def _mirror(matrix: Array, tile: int = 128) -> None:
+def mirror(matrix: Array, tile: int = 128) -> None:
     """Copy the lower triangle over the upper, in strips that stay in cache."""
     for start in range(0, matrix.shape[1], tile):
         end = start + tile

@@ -52,20 +52,21 @@ def make_plan(gram: Gram, factorization: str = "auto", repeats: int = 1, memory:
     forced = factorization == "cholmod" and order > 0
     if not forced and (factorization == "stacked" or not stacked.rest or stacked.seconds < overhead):
         return stacked
-    degrees, k = _degrees(gram, chain[:1], rest), gram.columns.shapes[chain[0]][0] if chain else 1
+    degrees, popularity = _degrees(gram, chain[:1], rest)
+    k = gram.columns.shapes[chain[0]][0] if chain else 1
     pairs = costs.pair_counts(degrees, k)
     tier_seconds, tier_memory = _tier_costs(gram, chain[:1], gram.columns.dense)
 
-    def sparse_plan(storage: Storage, seconds: float, size: float, stored: int, wants: bool = False) -> Plan:
+    def sparse_plan(storage: Storage, seconds: float, size: float, stored: float, wants: bool = False) -> Plan:
         size += tier_memory + 12 * min(stored, costs.STORED_PAIRS) + 24 * k * degrees.sum()
         return Plan(chain[:1], rest, True, storage, seconds + tier_seconds, size, wants)
 
     def dense_plan(wants: bool = False) -> Plan:
-        heavy = costs.heavy_levels(degrees, k, order)
-        light = int(pairs[~heavy].sum())
-        seconds = costs.dense_seconds(order) + light * costs.PAIR + heavy.sum() * costs.panel_seconds(k, order)
-        size = 17.0 * order**2 + 24 * min(costs.PANEL_ENTRIES, heavy.sum() * k * order)
-        return sparse_plan(DenseStorage(gram.restricted(rest)), seconds, size, light, wants)
+        split = costs.split_link(degrees, popularity, k)
+        panels = min(costs.PANEL_ENTRIES, k * (split.heavy.sum() * order + len(degrees) * len(split.head)))
+        size = 17.0 * order**2 + 24 * (panels + order * len(split.head))
+        storage = DenseStorage(gram.restricted(rest))
+        return sparse_plan(storage, costs.dense_seconds(order) + split.seconds, size, split.pairs, wants)
 
     def cheapest(*plans: Plan) -> Plan:
         return min(
@@ -129,15 +130,17 @@ def _chain(gram: Gram) -> list[int]:
     return chain
 
 
-def _degrees(gram: Gram, tiers: list[int], rest: list[int]) -> Array:
-    """How many of the remainder's sparse columns each level of the first tier meets."""
+def _degrees(gram: Gram, tiers: list[int], rest: list[int]) -> tuple[Array, Array]:
+    """How many of the remainder's sparse columns each level of the first tier meets, and the other way round."""
+    shapes, dense = gram.columns.shapes, np.zeros(gram.columns.dense, int)
     if not tiers:
-        return np.zeros(0, int)
-    shapes, f = gram.columns.shapes, tiers[0]
-    degrees = np.zeros(shapes[f][1], int)
+        return np.zeros(0, int), np.zeros(gram.restricted(rest).size, int)
+    degrees, popularity = np.zeros(shapes[tiers[0]][1], int), []
     for g in rest:
-        degrees += shapes[g][0] * np.bincount(gram.between(f, g).first, minlength=len(degrees))
-    return degrees
+        pairs, (k, m) = gram.between(tiers[0], g), shapes[g]
+        degrees += k * np.bincount(pairs.first, minlength=len(degrees))
+        popularity += [np.bincount(pairs.second, minlength=m)] * k
+    return degrees, np.concatenate([*popularity, dense])
 
 
 def _tier_costs(gram: Gram, tiers: list[int], dense: int) -> tuple[float, float]:

@@ -37,7 +37,9 @@ def _improved(objective: Objective, best: Optimum, thetas: list[Array], toleranc
     stacked = np.reshape(thetas, (len(thetas), *best.theta.shape))
     which, owners = np.nonzero((stacked != best.theta).any(axis=2))
     if len(owners):
-        found = minimize(objective, stacked[which, owners], owners, tolerance, None, best.take(owners) if give_up else None)
+        found = minimize(
+            objective, stacked[which, owners], owners, tolerance, None, best.take(owners) if give_up else None
+        )
         best = best.take(np.arange(len(best.theta)))
         for start in range(len(thetas)):
             members, other = owners[which == start], found.take(which == start)

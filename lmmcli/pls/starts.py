@@ -109,7 +109,10 @@ def other_starts(objective: Objective, best: Optimum, where: Array | bool = True
         starts += [_with(large, place, zero) for place in covariance.places]
     if len(units) > 2:
         starts += [_with(zero, place, large) for place in covariance.places]
-    found = [c.structure.covariance(part).diagonal(0, 1, 2) / u for (c, part), u in zip(covariance.parts(best.theta), units, strict=True)]
+    found = [
+        c.structure.covariance(part).diagonal(0, 1, 2) / u
+        for (c, part), u in zip(covariance.parts(best.theta), units, strict=True)
+    ]
     for draw in range(6 * (max(unit.shape[1] for unit in units) - 1)):
         sigmas = []
         for at, unit in enumerate(units):

@@ -16,6 +16,7 @@ _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18"
     b"BZh%d" % level: "bz2" for level in range(1, 10)
 }
 _XZ = b"\xfd7zXZ\x00"
+SPILLS: list[Path] = []  # temporary copies of long streams, removed at the exit
 _COPY_BYTES = 1 << 22
 
 
@@ -122,6 +123,7 @@ def _spilled(held: io.BytesIO, rest: IO[bytes]) -> Path:
 
     with tempfile.NamedTemporaryFile(prefix="lmmfit-", delete=False) as file:
         path = Path(file.name)
+        SPILLS.append(path)
         atexit.register(path.unlink, missing_ok=True)
         file.write(held.getbuffer())
         shutil.copyfileobj(rest, file, _COPY_BYTES)

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 import lmmcli
-from lmmcli.pls import costs, coupling, dense
+from lmmcli.pls import costs, coupling, dense, schur_pairs
 from tests import oracle
 from tests.agreement import assert_agrees
 from tests.designs import random_design
@@ -54,10 +54,13 @@ def crossed_slopes(reml):
 @pytest.mark.parametrize("route", ["stacked", "pairs", "rebuilt pairs", "panels", "lapack", "cholmod"])
 def test_every_route_through_the_remainder_is_exact(route, reml, monkeypatch):
     monkeypatch.setattr(costs, "SCIPY_IMPORT", 1e9 if route == "stacked" else -1e9)
-    monkeypatch.setattr(costs, "PAIR", {"panels": 1e-6, "lapack": 3e-8}.get(route, 1e-12))
+    head, most = {"panels": ([], 0), "lapack": ([1, 7, 46, 50, 95], 14)}.get(route, ([], 999))
+    monkeypatch.setattr(
+        coupling, "split_link", lambda degrees, *_: costs.Split(np.array(head, int), degrees > most, 0, 0)
+    )
     if route == "rebuilt pairs":
-        monkeypatch.setattr(coupling, "STORED_PAIRS", 2000)
-        monkeypatch.setattr(coupling, "PIECE_PAIRS", 20_000)
+        monkeypatch.setattr(schur_pairs, "STORED_PAIRS", 2000)
+        monkeypatch.setattr(schur_pairs, "PIECE_PAIRS", 20_000)
     if route == "lapack":
         monkeypatch.setattr(dense, "LAPACK_ORDER", 1)
     monkeypatch.setattr("lmmcli.pls.search._CHEAP", 0)
