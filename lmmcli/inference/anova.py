@@ -70,7 +70,7 @@ def term_hypotheses(problem: Problem, type: int, moments: Array | None = None) -
         order = np.concatenate([np.flatnonzero(before), np.flatnonzero(owners == at)])
         order = order[independent(standard.columns[:, order])]
         out[term.label] = (
-            _last_columns(images[..., order], int(before[order].sum()), type == 1 or above[at].any()) @ root
+            _last_columns(images[..., order], int(before[order].sum()), type == 1 or bool(above[at].any())) @ root
         )
     return out
 

@@ -66,7 +66,7 @@ class Clusters:
             cluster = cluster[totals.first]
         rows, y = design.observations(frame)
         estimates = self.solution.estimates
-        rest = estimates.point.effects[:, -self.p or estimates.point.effects.shape[1] :].astype(float)
+        rest = estimates.point.effects[:, design.columns.q :].astype(float)
         return rows, design.residuals(rows, design.residuals(rows, y, estimates.shift), rest)[0], cluster
 
     def _check_memory(self, needed: float) -> None:

@@ -13,6 +13,7 @@ from lmmcli.inference.statistic import Wald
 from lmmcli.model.solution import Solution
 
 _FITTED = 1e-9  # one less a leverage, under which a cluster's own coefficients leave no residual
+_LEAST_SEEN = 0.9  # of a contrast's variance; what one cluster alone determines leaves no trace in the residuals
 _PAIR_ENTRIES = 4_000_000
 
 
@@ -78,7 +79,7 @@ class Robust(Wald):
         shared = np.concatenate([image @ fixed for image, fixed in images])
         overlap = shared @ shared.mT
         values, basis = np.linalg.eigh((own - overlap).sum(axis=0))
-        if values[0] < _FITTED:
+        if values[0] < _LEAST_SEEN:
             return np.nan
         scaling = (basis / np.sqrt(values)).T
         diagonal, overlap = (scaling @ matrix @ scaling.T for matrix in (own - overlap, overlap))

@@ -156,13 +156,13 @@ def test_shares_of_variance(random):
     np.testing.assert_allclose([fit.icc, fit.r2_marginal, fit.r2_conditional], expected, rtol=1e-8)
 
 
-def assert_cr2(model):
+def assert_cr2(model, tested=slice(None)):
     scale = (model.fit.solution.estimates.ratios[0] @ np.array(model.noises)) ** -0.5
     parts = model.x * scale[:, None], model.y * scale, model.v * np.outer(scale, scale), model.clusters
     tests, units = fit_coefficients(model.fit.solution, "satterthwaite"), np.eye(model.x.shape[1])
     covariance, *joint = dense.cr2(*parts, units[1:3])
     np.testing.assert_allclose(tests.vcov[0], covariance, rtol=1e-6, atol=1e-9)
-    np.testing.assert_allclose(tests.df[0], [dense.cr2(*parts, c[None])[2] for c in units], rtol=1e-6)
+    np.testing.assert_allclose(tests.df[0, tested], [dense.cr2(*parts, c[None])[2] for c in units[tested]], rtol=1e-6)
     np.testing.assert_allclose(model.joint("satterthwaite"), joint, rtol=1e-6)
 
 
@@ -180,7 +180,8 @@ def test_cr2_with_a_coefficient_for_each_cluster():
     data = D | {"site": site, "u": D["o"]}
     fit = lmmcli.fit(pa.table(data), "y ~ x + u + factor(site) + (0 + x | g)", robust="g")
     x = np.column_stack([ONE_X, D["o"], np.eye(13)[site, 1:]])
-    assert_cr2(Case(fit, x, D["y"], [block(D["g"], D["x"])], [np.ones(N)], D["g"]))
+    assert_cr2(Case(fit, x, D["y"], [block(D["g"], D["x"])], [np.ones(N)], D["g"]), slice(1, 3))
+    assert fit.table("fixed")["p"].is_valid().to_pylist() == [False, True, True] + [False] * 12
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,15 @@
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 from scipy import stats
 
 import lmmcli
+from lmmcli.report.anova import anova_report
 from lmmcli.report.means import means_report
+from lmmcli.table import open_source
 from tests.inference.test_against_r import TABLE
 from tests.inference.test_anova import DATA
 
@@ -76,3 +81,24 @@ def test_differences_from_the_first_level_are_the_coefficients(options):
     pairs = means_report(fit.solution, fit.ddf, "h", pairs=True).tables["contrasts"].slice(0, 5)
     for name in ("std_error", "df"):
         np.testing.assert_allclose(pairs[name].to_pylist(), fit.table("fixed")[name].to_pylist()[1:], rtol=1e-8)
+
+
+def test_streamed_rows_give_the_same(tmp_path, monkeypatch):
+    """Covariates' means, dropped columns, unweighted moments and clusters each read the rows again."""
+    table = pa.table(DATA)
+    for part in range(3):
+        pyarrow.parquet.write_table(table.slice(50 * part, 50), tmp_path / f"{part}.parquet")
+
+    def results():
+        fit = lmmcli.fit(tmp_path, "y ~ a * e + x + k + (x | g)", robust="g", weights="w", reference={"a": "a3"})
+        means = means_report(fit.solution, fit.ddf, "a").tables["means"]
+        columns = means["estimate"], means["std_error"], anova_report(fit.solution).tables["anova"]["f"]
+        return fit.solution.problem.data.passes.source.resident, np.array(
+            [x for c in columns for x in c.to_pylist()], float
+        )
+
+    resident, expected = results()
+    monkeypatch.setattr("lmmcli.model.prepare.open_source", partial(open_source, resident_bytes=0))
+    still_resident, found = results()
+    assert resident and not still_resident
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
