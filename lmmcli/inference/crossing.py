@@ -16,6 +16,7 @@ _ROUNDS = 60
 _CLOSE = 3e-3  # in the root deviance; one more Newton step follows
 _STIFFNESS = 4.0  # of the first pull, relative to the profile's curvature
 _TOLERANCE = 1e-8
+_RIVAL_STEPS = 20  # a rival that takes more is crawling towards a zero variance
 
 
 class Profiles(ABC):
@@ -55,7 +56,9 @@ def _lowest(profiles: Profiles, optimum: Optimum, members: Array) -> Optimum:
     starts = profiles.rivals(optimum)
     if starts:
         owners = np.tile(np.arange(len(members)), len(starts))
-        others = minimize(profiles, np.vstack(starts), members[owners], _TOLERANCE, incumbent=optimum.take(owners))
+        others = minimize(
+            profiles, np.vstack(starts), members[owners], _TOLERANCE, None, optimum.take(owners), _RIVAL_STEPS
+        )
         for at in range(len(starts)):
             other = others.take(at * len(members) + np.arange(len(members)))
             optimum = optimum.replaced(other, other.value < optimum.value - 1e-3)

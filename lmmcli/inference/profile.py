@@ -14,10 +14,20 @@ from lmmcli.inference.parameters import Chart, Parameter
 from lmmcli.inference.wald import SIDES, normal_quantile, working_error
 from lmmcli.model.solution import Solution
 from lmmcli.optimize.newton import Local, Optimum
+from lmmcli.pls.criterion import Point
+from lmmcli.pls.objective import Objective
 from lmmcli.pls.products import Responses
 from lmmcli.pls.starts import other_starts, rival_starts
 
 _QUICK = 0.003  # seconds for an evaluation, under which a limit is checked from distant starts
+
+
+def _guarded(objective: Objective, theta: Array, members: Array) -> tuple[Local, Point]:
+    """The criterion plus its rounding error, which grows as 1/r². Where σ tends to zero, that keeps θ finite."""
+    local, point = objective.local(theta, members), objective.at(theta, members)
+    slope = local.noise[:, None] * point.shrink
+    value, hessian = local.value + local.noise, local.hessian + outer(slope, point.shrink)
+    return replace(local, value=value, gradient=local.gradient + slope, hessian=hessian), point
 
 
 class _OfFit(Profiles):
@@ -26,7 +36,7 @@ class _OfFit(Profiles):
     def __init__(self, solution: Solution, count: int) -> None:
         estimates = solution.estimates
         self.blank = solution.model.objective(solution.problem.products.responses)  # never evaluated, only copied
-        self.objective, self.least = copy(self.blank), float(estimates.criterion[0])
+        self.objective, self.least = copy(self.blank), float(estimates.criterion[0] + estimates.optimum.noise[0])
         self.start, self.side = estimates.optimum.theta[0], np.tile(SIDES, count)
         self.target, self.stiffness = np.zeros((2, 2 * count))
 
@@ -88,7 +98,7 @@ class _Coefficients(_OfFit):
         tilted.responses = Responses(*(np.repeat(a, count, axis=0) for a in (responses.cross, responses.squares)))
         tilted.responses.cross[:count, self.q :] -= multiplier[:, None] * contrasts
         tilted.responses.squares[:count] -= 2 * multiplier * value
-        local, held = tilted.local(theta, np.arange(count)), tilted.at(theta, np.arange(count))
+        local, held = _guarded(tilted, theta, np.arange(count))
 
         multiplier, weight = multiplier.astype(float), 1 / held.sigma2
         drift = (known - held.shrink * held.r2[:, None]) / (2 * multiplier[:, None])  # Φⱼⱼ times the multiplier's slope
@@ -126,8 +136,7 @@ class _Variances(_OfFit):
         return x, optimum.value - stiffness * pull**2, 2 * stiffness * pull
 
     def _stack(self, theta: Array, members: Array) -> Local:
-        own, first = theta[:, :-1], np.zeros(len(theta), int)
-        local, point = self.objective.local(own, first), self.objective.at(own, first)
+        local, point = _guarded(self.objective, theta[:, :-1], np.zeros(len(theta), int))
         chart = Chart.at(point, theta[:, -1])
         t = Jet.coordinate(theta[:, -1], chart.size - 1, chart.size)
         psi = t * 0.0
