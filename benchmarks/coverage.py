@@ -17,6 +17,7 @@ import lmmcli
 from lmmcli.model.settings import Settings
 from lmmcli.report.comparison import compare_report
 from lmmcli.report.intervals import confint_report
+from lmmcli.report.report import Report, pieces
 from lmmcli.spec import ModelSpec
 
 GROUP = np.repeat(np.arange(12), [2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 11, 12])
@@ -33,6 +34,10 @@ def table(rng: np.random.Generator, sd: float) -> pa.Table:
     return pa.table({"y": y, "within": WITHIN, "between": BETWEEN, "g": GROUP})
 
 
+def records(report: Report, name: str) -> list[dict]:
+    return [row for piece in pieces(report.tables[name]) for row in piece.to_pylist()]
+
+
 def events(seed: int) -> Iterator[tuple[str, bool]]:
     """For one data set: whether each interval covers, and whether each test rejects."""
     rng = np.random.default_rng(seed)
@@ -40,7 +45,7 @@ def events(seed: int) -> Iterator[tuple[str, bool]]:
     fit = lmmcli.fit(data, FORMULA)
     for method in ("profile", "bootstrap", "wald"):
         report = confint_report(fit.solution, method, replicates=REPLICATES, seed=seed)
-        for row in report.tables["intervals"].to_pylist():
+        for row in records(report, "intervals"):
             covers = row["lower"] is not None and row["lower"] <= TRUTH[row["parameter"]] <= row["upper"]
             yield f"interval {method} {row['parameter']}", covers
     for ddf in ("satterthwaite", "kenward-roger"):
@@ -48,7 +53,7 @@ def events(seed: int) -> Iterator[tuple[str, bool]]:
     nulls = {"between": (data, "y ~ within + (1 | g)"), "variance": (table(rng, 0), "y ~ within + between")}
     for name, (rows, null) in nulls.items():
         report = compare_report(rows, [null, FORMULA], ModelSpec(FORMULA), Settings(), None, REPLICATES, seed)
-        row = report.tables["models"].to_pylist()[1]
+        row = records(report, "models")[1]
         yield f"test chi-square {name}", row["p"] <= 0.05
         yield f"test bootstrap {name}", row["p_bootstrap"] <= 0.05
 

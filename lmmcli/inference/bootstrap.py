@@ -25,7 +25,7 @@ from lmmcli.pls.objective import Objective
 from lmmcli.pls.products import Responses
 from lmmcli.pls.search import find_optimum
 
-_BLOCK = 500  # the most replicates in one task
+_BLOCK = 1000  # the most replicates in one task
 _BLOCK_SECONDS = 0.05  # of one evaluation for all of them, as the plan predicts
 _PILOT = 32  # replicates of each task
 

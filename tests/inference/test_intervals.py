@@ -165,7 +165,18 @@ def test_the_bootstrap_is_the_fits_of_the_simulated_responses(small, formula, op
 
 
 def test_the_bootstrap_does_not_depend_on_workers(lmmfit):
-    args = "confint", "dyestuff.csv", "-f", "Yield ~ (1 | Batch)", "--method", "bootstrap", "--format", "json"
+    args = (
+        "confint",
+        "dyestuff.csv",
+        "-f",
+        "Yield ~ (1 | Batch)",
+        "--method",
+        "bootstrap",
+        "-n",
+        1200,
+        "--format",
+        "json",
+    )
     alone = lmmfit(*args, "--seed", 2).json["intervals"]
     assert lmmfit(*args, "--seed", 2, "--jobs", 2).json["intervals"] == alone
     assert limits(alone)["sigma"] == pytest.approx(np.sqrt(2451.25 * stats.chi2.ppf([0.025, 0.975], 24) / 24), abs=2)

@@ -95,7 +95,7 @@ def test_batch_reads_the_draws_with_their_labels(lmmfit, columns, tmp_path, suff
 def test_a_factor_that_would_be_read_back_as_numbers_is_noted(columns):
     table = pa.table(columns | {"dose": pa.array((H % 3).astype(str)).dictionary_encode()})
     notes = simulate_report(lmmcli.fit(table, "y ~ dose + (1 | g)").solution, seed=1).notes
-    assert [note.message for note in notes if note.code == "coding_lost"][0].endswith("--factor dose.")
+    assert next(note.message for note in notes if note.code == "coding_lost").endswith("--factor dose.")
 
 
 def test_refusals(columns):
