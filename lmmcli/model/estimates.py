@@ -135,7 +135,7 @@ class Estimates:
     def hat_trace(self) -> Array:
         """p + tr(Σ·Z'PZ)."""
         point = self.point
-        sums = (point.inverse if point.reml else point.elimination.invert(given_beta=False)).information
+        sums = point.elimination.invert(given_beta=False).information
         traces = [np.einsum("rab,rac,rcb->r", lam, sums[f].astype(float), lam) for f, lam in enumerate(point.lambdas)]
         return self.model.gram.columns.p + np.sum(traces, axis=0)
 

@@ -65,7 +65,14 @@ def check_size(encoding: Encoding, allowed: int) -> None:
 def predicted_memory(gram: Gram, plan: Plan, held: float) -> float:
     """The process's peak in bytes, where the data hold so many."""
     arrays = [*gram.own, *gram.border, *(a for pairs in gram.pairs.values() for a in vars(pairs).values())]
-    return _PROCESS + _SCIPY * plan.sparse + held + sum(array.nbytes for array in arrays) + plan.memory + _fixed_memory(gram.columns.p) / 2
+    return (
+        _PROCESS
+        + _SCIPY * plan.sparse
+        + held
+        + sum(array.nbytes for array in arrays)
+        + plan.memory
+        + _fixed_memory(gram.columns.p) / 2
+    )
 
 
 def check_memory(encoding: Encoding, plan: Plan, need: float, allowed: int) -> None:

@@ -64,9 +64,8 @@ class Model:
         return kind(self.gram, changed, self.plan, self.covariance, self.spec.reml if reml is None else reml)
 
     def with_gram(self, gram: Gram) -> "Model":
-        """The same model on other cross-products of the design's columns."""
-        for f, basis in self.bases.items():
-            gram = change_gram(gram, f, basis)
+        """The same model on other cross-products. Not for known covariances, whose bases depend on the weights."""
+        assert not self.bases
         return replace(self, gram=gram)
 
 

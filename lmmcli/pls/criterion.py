@@ -40,7 +40,7 @@ class Point:
         in_log_det = sum((lam**2).sum(axis=(1, 2)) * self.information[:, f] for f, lam in enumerate(self.lambdas))
         return 8 * (float(np.finfo(self.effects.dtype).eps) * (in_r2 + in_log_det) + 4e-15 * self.dof)
 
-    @cached_property
+    @property
     def inverse(self) -> Inverse:
         return self.elimination.invert(given_beta=not self.reml)
 

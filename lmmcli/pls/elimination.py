@@ -19,9 +19,14 @@ from lmmcli.pls.system import System, Tier
 class Inverse:
     """The part of Q that the gradient needs."""
 
-    blocks: dict[int, Array]  # each factor's diagonal blocks Qᵢᵢ, (R, k, k, m), if they were asked for
     information: dict[int, Array]  # each factor's Σᵢ Hᵢᵢ, (R, k, k)
     remainder: Array  # Q on the remainder's pattern
+    tiers: dict[int, tuple[Array, Array]]  # each tier's K and BQB'
+    positions: dict[int, Array]  # of the other factors' diagonal blocks in `remainder`
+
+    def block(self, f: int) -> Array:
+        """A factor's diagonal blocks Qᵢᵢ: (R, k, k, m)."""
+        return _diagonal(*self.tiers[f]) if f in self.tiers else self.remainder[:, self.positions[f]]
 
 
 class Elimination:
@@ -31,6 +36,7 @@ class Elimination:
         plan = system.plan
         self.tiers: list[Tier] = []  # each as the earlier ones leave it
         self.gains: list[Array] = []  # K
+        self.inverses: dict[bool, Inverse] = {}  # those computed so far, by `given_beta`
         self.information: dict[int, Array] = {}  # (R,) the mean diagonal entry of a factor when its turn comes
         self.log_det = np.zeros(self.responses, system.base.dtype)
         data, carry = None, None
@@ -135,11 +141,16 @@ class Elimination:
         image -= mul(mul(image, gain), tier.own)
         return {f: image, **scores}
 
-    def invert(self, given_beta: bool, blocks: bool = False) -> Inverse:
-        """The selected inverse, from the remainder back to the first tier."""
+    def invert(self, given_beta: bool) -> Inverse:
+        """The selected inverse."""
+        if given_beta not in self.inverses:
+            self.inverses[given_beta] = self._invert(given_beta)
+        return self.inverses[given_beta]
+
+    def _invert(self, given_beta: bool) -> Inverse:
+        """From the remainder back to the first tier."""
         data, sums = self.remainder.invert(given_beta)
-        information = dict(zip(self.crossed, sums, strict=True))
-        diagonal = {f: data[:, at] for f, at in zip(self.crossed, self.system.diagonal_blocks, strict=True) if blocks}
+        information, tiers = dict(zip(self.crossed, sums, strict=True)), {}
         strip = data[:, self.system.edge]
         front: Array | None = None  # Q between a level's ancestors and all that its link reaches
         for tier, gain in reversed(list(zip(self.tiers, self.gains, strict=True))):
@@ -148,16 +159,18 @@ class Elimination:
             image, spread = _sandwich(tier, front, strip, data)
             left = identity(gain.shape[1]) - mul(tier.own, gain)
             information[tier.block] = total(left, flip(tier.own - mul(spread, flip(left))))
-            has_children = tier is not self.tiers[0]
-            if blocks or has_children:
-                diagonal[tier.block] = gain + mul(gain, mul(spread, gain))
-            if has_children:
+            tiers[tier.block] = gain, spread
+            if tier is not self.tiers[0]:
                 across = -mul(image, gain)
-                top = np.concatenate([diagonal[tier.block], flip(across)], axis=2)
+                top = np.concatenate([_diagonal(gain, spread), flip(across)], axis=2)
                 if front is not None:
                     top = np.concatenate([top, np.concatenate([across[:, : tier.inherited], front], axis=2)], axis=1)
                 front = top
-        return Inverse(diagonal, information, data)
+        return Inverse(information, data, tiers, dict(zip(self.crossed, self.system.diagonal_blocks, strict=True)))
+
+
+def _diagonal(gain: Array, spread: Array) -> Array:
+    return gain + mul(gain, mul(spread, gain))
 
 
 def _sandwich(tier: Tier, front: Array | None, strip: Array, data: Array) -> tuple[Array, Array]:

@@ -72,7 +72,7 @@ def change_responses(responses: Responses, columns: Columns, bases: dict[int, Le
 
 
 def change_gram(gram: Gram, f: int, basis: LevelBasis) -> Gram:
-    """The cross-products with ZF in place of factor f."""
+    """The cross-products with ZF in place of factor f. A single set of weights must be the one that F was made for."""
     from scipy import sparse
 
     k, m = gram.columns.shapes[f]

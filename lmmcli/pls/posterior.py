@@ -18,6 +18,7 @@ from lmmcli.pls.products import Columns, Gram
 
 PIECE = 2_000_000  # numbers in one step's working arrays
 _FEW_COEFFICIENTS = 16
+_QUICK = 0.01  # seconds for an evaluation
 _FEW_SOLVES = 2_000_000  # numbers in the solutions for all of a factor's columns
 Between = Callable[[int, Array, int, Array], Array]
 
@@ -64,8 +65,19 @@ def row_variances(rows: Rows, columns: Columns, fixed_root: Array, between: Betw
 class Posterior:
     def __init__(self, elimination: Elimination) -> None:
         self.elimination, self.system, self.columns = elimination, elimination.system, elimination.system.columns
-        self.inverse = elimination.invert(given_beta=True, blocks=True)
         self._links: dict[int, tuple[Array, Array, Array]] = {}
+
+    @cached_property
+    def _conditional(self) -> list[Array]:
+        """Each factor's Qᵢᵢ given β. A large model takes them from the inverse that REML's gradient has left."""
+        factors, inverses = range(self.columns.factors), self.elimination.inverses
+        if True in inverses or False not in inverses or self.system.plan.seconds < _QUICK:
+            return [self.elimination.invert(given_beta=True).block(f)[0].astype(float) for f in factors]
+        return [inverses[False].block(f)[0].astype(float) - self._from_beta(f) for f in factors]
+
+    def _from_beta(self, f: int) -> Array:
+        root = self.columns.view(self.fixed_root, f)
+        return np.einsum("pam,pbm->abm", root, root)
 
     @cached_property
     def fixed_root(self) -> Array:
@@ -75,11 +87,7 @@ class Posterior:
 
     def blocks(self, f: int, given_beta: bool) -> Array:
         """Qᵢᵢ for each level of a factor: (k, k, m)."""
-        blocks = self.inverse.blocks[f][0].astype(float)
-        if not given_beta:
-            root = self.columns.view(self.fixed_root, f)
-            blocks += np.einsum("pam,pbm->abm", root, root)
-        return blocks
+        return self._conditional[f] if given_beta else self._conditional[f] + self._from_beta(f)
 
     def variances(self, rows: Rows) -> Array:
         """w'Qw for each row w of [Z X]."""
@@ -88,7 +96,7 @@ class Posterior:
     def traces(self, gram: Gram, given_beta: bool) -> Array:
         """tr(QC) for each C along the axis S."""
         factors = self.columns.factors
-        out = sum(np.einsum("sabm,abm->s", gram.own[f], self.inverse.blocks[f][0]) for f in range(factors))
+        out = sum(np.einsum("sabm,abm->s", gram.own[f], self._conditional[f]) for f in range(factors))
         for (f, g), pairs in gram.pairs.items():
             if max(f, g) < factors:
                 out += 2 * np.einsum("sabe,abe->s", pairs.values, self.between(f, pairs.first, g, pairs.second))
@@ -99,7 +107,7 @@ class Posterior:
     def between(self, f: int, first: Array, g: int, second: Array) -> Array:
         """The conditional covariance of pairs of levels: (k, k', pairs)."""
         if f == g and np.array_equal(first, second):
-            return self.inverse.blocks[f][0].take(first, axis=2)
+            return self._conditional[f].take(first, axis=2)
         levels = self.columns.shapes[g][1]
         keys, which = np.unique(first * levels + second, return_inverse=True)
         u, v = np.broadcast_arrays(self.columns.index(f, keys // levels)[:, None], self.columns.index(g, keys % levels))
@@ -127,14 +135,14 @@ class Posterior:
         stages = stage[u]
         at = np.flatnonzero(stages == len(self.system.tiers))
         rows, columns = np.maximum(place[u[at]], place[v[at]]), np.minimum(place[u[at]], place[v[at]])
-        out[at] = self.inverse.remainder[0].take(storage.locate(rows, columns), mode="clip")
+        out[at] = self.elimination.invert(given_beta=True).remainder[0].take(storage.locate(rows, columns), mode="clip")
         at = at[~storage.holds(rows, columns)]
         out[at] = self._solved(u[at], v[at])
         for t, f in enumerate(self.system.plan.tiers):
             at, m = np.flatnonzero(stages == t), self.columns.shapes[f][1]
             same = (stage[v[at]] == t) & ((u[at] - v[at]) % m == 0)
             first, second = place[u[at[same]]], place[v[at[same]]]
-            out[at[same]] = self.inverse.blocks[f][0][first // m, second // m, first % m]
+            out[at[same]] = self._conditional[f][first // m, second // m, first % m]
             if len(at := self._gather_busy(t, u, v, at[~same], out)):
                 starts, targets, values = self._link(t)
                 lengths = np.diff(starts)[place[u[at]]]
@@ -171,7 +179,7 @@ class Posterior:
     def _square(self) -> Array:
         """Q on a dense remainder, as data with both triangles filled."""
         order = len(self.system.rest)
-        mirror(square := self.inverse.remainder.reshape(1, order, order))
+        mirror(square := self.elimination.invert(given_beta=True).remainder.reshape(1, order, order))
         return square.ravel()
 
     def _link(self, t: int) -> tuple[Array, Array, Array]:

@@ -13,13 +13,17 @@ from lmmcli.table import to_arrow
 
 _FEW_ROWS = 3000  # up to here Python is faster than the import of Arrow's kernels
 _BATCH_ROWS = 65_536
+_ESCAPED = bytes(range(32)) + b'"\\'
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def dumps(value: Any) -> str:
-    return json.dumps(_finite(value), ensure_ascii=False)
+    return _encode(_finite(value))
 
 
 def _finite(value: Any) -> Any:
+    if isinstance(value, str):
+        return value
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -72,6 +76,3 @@ def _values(column: pa.Array) -> pa.Array:
     if len(bytes(raw := column.buffers()[2] or b"").translate(None, _ESCAPED)) < len(raw):
         return to_arrow([dumps(value) for value in column.to_pylist()])
     return pc.binary_join_element_wise(_text('"'), column, _text('"'), _text(""))
-
-
-_ESCAPED = bytes(range(32)) + b'"\\'
