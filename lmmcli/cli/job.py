@@ -13,6 +13,7 @@ from lmmcli import __version__
 from lmmcli.cli import signals
 from lmmcli.cli.options import FORMATS
 from lmmcli.cli.progress import ProgressDisplay
+from lmmcli.cli.runtime import configure
 from lmmcli.errors import LmmError, UsageError
 from lmmcli.files import atomic_file, check_outputs
 from lmmcli.notes import Note
@@ -68,10 +69,7 @@ class Job(ExitStack):
         return chosen
 
     def _settings(self) -> "Settings":
-        """Each BLAS reads its threads from the environment when it loads, which for some is much later."""
-        for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-            if self.options["threads"] or name not in os.environ:
-                os.environ[name] = str(self.threads)
+        configure(self.threads, forced=bool(self.options["threads"]))
         import pyarrow
 
         from lmmcli.model.settings import Settings

@@ -8,7 +8,7 @@ from lmmcli.arrays import Array
 
 FLOP = 1.5e-11  # in a large BLAS call
 ENTRY = 1.5e-9  # one pass of an array operation over one number
-PAIR = 1e-8  # one entry of the stored Schur operator, both ways, with its share of the set-up
+PAIR = 2.2e-8  # one entry of the stored Schur operator, both ways, with its share of the set-up
 AXPY = 1.2e-9  # a sparse entry times one entry of a dense row, both ways
 SUPERNODE = 6e-5  # the interpreter's time for one supernode of the selected inverse
 SCIPY_IMPORT = 0.2

@@ -19,10 +19,10 @@ from lmmcli.pls.system import System
 class Point:
     """The model at θ (R, width). Everything is computed when first asked for."""
 
-    def __init__(self, system: System, responses: Responses, covariance: Covariance, theta: Array, reml: bool) -> None:
+    def __init__(self, system: System, responses: Responses, covariance: Covariance, theta: Array, reml: bool, kind: type[Elimination] = Elimination) -> None:
         self.system, self.responses, self.covariance, self.theta, self.reml = system, responses, covariance, theta, reml
         self.lambdas = covariance.lambdas(theta)
-        self.elimination = Elimination(system, self.lambdas)
+        self.elimination = kind(system, self.lambdas)
         solution, self.scores = self.elimination.solve(responses.cross[:, None])
         self.effects = solution[:, 0]  # (R, N): the modes, then β
         self.r2 = (responses.squares - np.vecdot(responses.cross, self.effects)).astype(float)

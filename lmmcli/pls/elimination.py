@@ -39,16 +39,30 @@ class Elimination:
         self.inverses: dict[bool, Inverse] = {}  # those computed so far, by `given_beta`
         self.information: dict[int, Array] = {}  # (R,) the mean diagonal entry of a factor when its turn comes
         self.log_det = np.zeros(self.responses, system.base.dtype)
+        self.crossed = plan.rest[: plan.storage.columns.factors]
+        self._factor(lambdas)
+        self.information.update(zip(self.crossed, self.remainder.information, strict=True))
+
+    def _factor(self, lambdas: list[Array]) -> None:
+        system, storage = self.system, self.system.plan.storage
         data, carry = None, None
         for tier in system.tiers:
             data, carry = self._eliminate(tier, lambdas[tier.block], data, carry)
         if data is None:
-            data = np.zeros((self.responses, plan.storage.size), system.base.dtype)
+            data = np.zeros((self.responses, storage.size), system.base.dtype)
         data[:, system.base_positions] += system.base
-        self.crossed = plan.rest[: plan.storage.columns.factors]
-        self.remainder = Remainder(plan.storage, system.diagonal_blocks, data, [lambdas[f] for f in self.crossed])
-        self.information.update(zip(self.crossed, self.remainder.information, strict=True))
+        self.remainder = Remainder(storage, system.diagonal_blocks, data, [lambdas[f] for f in self.crossed])
         self.log_det += self.remainder.log_det  # log|L|² + log|R_X|²
+
+    def _pivot(self, tier: Tier, lam: Array) -> Array:
+        """Record a tier with its K, and return a root of K."""
+        root, log_det = gain_root(tier.own, lam)
+        self.log_det += log_det.sum(axis=1)
+        self.tiers.append(tier)
+        self.gains.append(mul(flip(root), root))
+        mean = np.abs(np.einsum("raam->r", tier.own)).astype(float) / tier.own[0, 0].size
+        self.information[tier.block] = np.broadcast_to(mean, self.responses)
+        return root
 
     def _eliminate(self, tier: Tier, lam: Array, data: Array | None, carry: Array | None) -> tuple[Array, Array | None]:
         """Add a tier's Schur update to the remainder's data, and to the carry.
@@ -58,14 +72,7 @@ class Elimination:
         k, inherited = tier.own.shape[1], tier.inherited
         if carry is not None:
             tier = replace(tier, own=tier.own - carry[:, :k, :k], link=tier.link - flip(carry[:, :k, k:]))
-        lam = lam[..., None]
-        root, log_det = inverse_root(mul(flip(lam), mul(tier.own, lam)) + identity(lam.shape[2]))
-        root = mul(root, flip(lam))
-        self.log_det += log_det.sum(axis=1)
-        self.tiers.append(tier)
-        self.gains.append(mul(flip(root), root))
-        mean = np.abs(np.einsum("raam->r", tier.own)).astype(float) / tier.own[0, 0].size
-        self.information[tier.block] = np.broadcast_to(mean, self.responses)
+        root = self._pivot(tier, lam)
         weighted = mul(tier.link, self.gains[-1])
         update = total(weighted[:, inherited:], tier.link[:, inherited:])
         if self.system.plan.sparse:
@@ -167,6 +174,13 @@ class Elimination:
                     top = np.concatenate([top, np.concatenate([across[:, : tier.inherited], front], axis=2)], axis=1)
                 front = top
         return Inverse(information, data, tiers, dict(zip(self.crossed, self.system.diagonal_blocks, strict=True)))
+
+
+def gain_root(own: Array, lam: Array) -> tuple[Array, Array]:
+    """For each level, a matrix F with F'F = K, and log|Λ'AΛ + I|."""
+    lam = lam[..., None]
+    root, log_det = inverse_root(mul(flip(lam), mul(own, lam)) + identity(lam.shape[2]))
+    return mul(root, flip(lam)), log_det
 
 
 def _diagonal(gain: Array, spread: Array) -> Array:

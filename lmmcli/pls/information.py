@@ -43,7 +43,7 @@ def expected_information(
     order = elimination.system.plan.order
     for at, f in enumerate(order):
         k, m = columns.shapes[f]
-        signs, colour = _colouring(m, colours[f])
+        signs, colour = colouring(m, colours[f])
         reach = sum(columns.starts[g + 1] - columns.starts[g] for g in order[at:]) + columns.p
         batch = max(1, _PROBE_ENTRIES // (responses * k * reach))
         for start in range(0, colours[f], batch):
@@ -61,7 +61,7 @@ def expected_information(
     return (out + out.mT) / 2, traces
 
 
-def _colouring(levels: int, colours: int) -> tuple[Array, Array]:
+def colouring(levels: int, colours: int) -> tuple[Array, Array]:
     """Fixed, scrambled signs, and colours in turn."""
     index = np.arange(levels, dtype=np.uint64)
     mixed = (index + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
