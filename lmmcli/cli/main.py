@@ -1,8 +1,10 @@
 """The entry point: finding the command, and turning every ending into an exit status."""
 
+import atexit
 import gc
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 
 import click
@@ -67,9 +69,19 @@ def exit_status(args: list[str] | None = None) -> int:
     return status or 0
 
 
+def _leave(status: list[int]) -> None:
+    """After every other exit handler, skip the interpreter's teardown: a tenth of a small fit's time."""
+    if status:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError, AttributeError):
+                stream.flush()
+        os._exit(status[0])
+
+
 def run() -> None:
     gc.disable()  # imports make many objects, and the arrays that matter are freed by reference counts
+    status: list[int] = []
+    atexit.register(_leave, status)
     signals.take_over()
-    status = exit_status()
-    gc.freeze()  # nor is there anything to collect at the exit
-    sys.exit(status)
+    status.append(exit_status())
+    sys.exit(status[0])

@@ -15,7 +15,9 @@ def configure(threads: int, forced: bool) -> None:
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         if forced or name not in os.environ:
             os.environ[name] = str(threads)
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # an idle pool soon sleeps, and leaves the cores to the others
+    os.environ.setdefault(
+        "OPENBLAS_THREAD_TIMEOUT", "22"
+    )  # an idle pool soon sleeps, and leaves the cores to the others
     os.environ.setdefault("OMP_THREAD_LIMIT", str(threads if threads >= 4 else 1))  # CHOLMOD asks for four threads
     _keep_freed_memory()
     _defer_numpy_tools()

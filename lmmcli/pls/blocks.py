@@ -98,8 +98,16 @@ def scatter_add(out: Array, index: Array, values: Array) -> None:
     if values.shape[:-1] != out.shape[:-1]:
         values = np.broadcast_to(values, out.shape[:-1] + index.shape)
     if len(index) > 2000:
+        if len(starts := run_starts(index)) * 6 < len(index):  # sorted rows, as a rule
+            index, values = index[starts], np.add.reduceat(values, starts, axis=-1)
+        low, high = index.min(), index.max() + 1
+        counted = values.dtype == np.float64 and high - low < 2 * len(index)  # bincount lets other threads run
+        index = index - low if low else index
         for row in np.ndindex(out.shape[:-1]):
-            np.add.at(out[row], index, values[row])
+            if counted:
+                out[row][low:high] += np.bincount(index, values[row])
+            else:
+                np.add.at(out[row][low:], index, values[row])
     elif len(index):
         order = np.argsort(index, kind="stable")
         starts = run_starts(index[order])

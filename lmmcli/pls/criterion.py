@@ -19,7 +19,15 @@ from lmmcli.pls.system import System
 class Point:
     """The model at θ (R, width). Everything is computed when first asked for."""
 
-    def __init__(self, system: System, responses: Responses, covariance: Covariance, theta: Array, reml: bool, kind: type[Elimination] = Elimination) -> None:
+    def __init__(
+        self,
+        system: System,
+        responses: Responses,
+        covariance: Covariance,
+        theta: Array,
+        reml: bool,
+        kind: type[Elimination] = Elimination,
+    ) -> None:
         self.system, self.responses, self.covariance, self.theta, self.reml = system, responses, covariance, theta, reml
         self.lambdas = covariance.lambdas(theta)
         self.elimination = kind(system, self.lambdas)

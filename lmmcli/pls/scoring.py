@@ -42,7 +42,10 @@ def scored_start(objective: Objective, members: Array, cheap: bool) -> Array:
 
 def _iterating_pays(objective: Objective) -> bool:
     plan = objective.plan
-    if not (plan.sparse and plan.tiers and plan.rest and plan.storage.name == "dense") or objective.size > objective.covariance.size:
+    if (
+        not (plan.sparse and plan.tiers and plan.rest and plan.storage.name == "dense")
+        or objective.size > objective.covariance.size
+    ):
         return False
     coupling, probes = objective.system.tiers[0].coupling, sum(k for k, _ in objective.gram.columns.shapes)
     return coupling is not None and 120 * probes * coupling.matrix.nnz * costs.ENTRY < plan.seconds
@@ -60,7 +63,9 @@ def _iterated(objective: Objective, theta: Array, members: Array) -> Array | Non
             expected, traces = _information(point, colours)
         except SlowConvergence:
             return None
-        traces += point.along([_miscounted(*parts) for parts in zip(objective.gram.own, point.lambdas, colours, strict=False)])
+        traces += point.along(
+            [_miscounted(*parts) for parts in zip(objective.gram.own, point.lambdas, colours, strict=False)]
+        )
         theta, _, gain = _scored(point, expected, traces, objective.levels)
         if gain[0] < _SETTLED:
             break
