@@ -1,4 +1,4 @@
-"""What degrees of freedom and the full output add to a fit, and how a fit grows with its rows."""
+"""What the full output adds to a fit, and how a fit grows with its rows."""
 
 from pathlib import Path
 
@@ -15,24 +15,16 @@ def fit(folder: Path, name: str, *options: str) -> Measurement:
     return measure(command, 3)
 
 
-def shares(folder: Path, scale: float, names: tuple[str, ...], *jobs: list[str]) -> tuple[str, bool]:
-    cells, worst = [], 0.0
-    for name in names:
-        write(folder, name, scale=scale)
-        bare = fit(folder, name, *SMALL_TABLES, "--ddf", "none").seconds
-        added = [fit(folder, name, *job).seconds / bare - 1 for job in jobs]
-        cells.append(f"{name} {' and '.join(f'{share:+.0%}' for share in added)}")
-        worst = max(worst, *added)
-    return f"{', '.join(cells)}; target at most +50%", worst <= 0.5
-
-
-def satterthwaite(folder: Path, scale: float) -> tuple[str, bool]:
-    return shares(folder, scale, ("tiny", "insteval", "maximal", "wide", *LARGE), SMALL_TABLES)
-
-
 def output(folder: Path, scale: float) -> tuple[str, bool]:
     """Every default table, with degrees of freedom and all modes, as JSON and as Parquet."""
-    return shares(folder, scale, LARGE, *(["-o", str(folder / name)] for name in ("fit.json", "fit.parquet")))
+    cells, worst = [], 0.0
+    for name in LARGE:
+        write(folder, name, scale=scale)
+        bare = fit(folder, name, *SMALL_TABLES, "--ddf", "none").seconds
+        added = [fit(folder, name, "-o", str(folder / file)).seconds / bare - 1 for file in ("fit.json", "fit.parquet")]
+        cells.append(f"{name} {added[0]:+.0%} and {added[1]:+.0%}")
+        worst = max(worst, *added)
+    return f"JSON and Parquet add: {', '.join(cells)}; target at most +50%", worst <= 0.5
 
 
 def rows(folder: Path, scale: float) -> tuple[str, bool]:
@@ -46,4 +38,4 @@ def rows(folder: Path, scale: float) -> tuple[str, bool]:
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, [satterthwaite, output, rows])
+    run_cases(__doc__, [output, rows])

@@ -7,10 +7,10 @@ from lmmcli.errors import LmmError
 from lmmcli.notes import Note
 
 if TYPE_CHECKING:
-    from lmmcli.api import Fit, ReadOptions, SavedModel, fit, load
+    from lmmcli.api import Fit, ReadOptions, SavedModel, compare, fit, load
 
 __version__ = "0.1.0"
-__all__ = ["Fit", "LmmError", "Note", "ReadOptions", "SavedModel", "fit", "load"]
+__all__ = ["Fit", "LmmError", "Note", "ReadOptions", "SavedModel", "compare", "fit", "load"]
 
 
 def __getattr__(name: str) -> Any:

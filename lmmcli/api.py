@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BytesIO
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
 
 import pyarrow as pa
 
@@ -28,9 +28,22 @@ if TYPE_CHECKING:  # what a plain fit does not need is imported on use
 
 
 @dataclass(frozen=True)
-class Prediction:
-    table: pa.Table
+class Result:
+    """What a command other than `fit` writes."""
+
+    scalars: Mapping[str, Any]
+    tables: Mapping[str, pa.Table]
     notes: tuple[Note, ...]
+
+    @property
+    def table(self) -> pa.Table:
+        """The first table, which is usually the only one."""
+        return next(iter(self.tables.values()))
+
+    @staticmethod
+    def of(report: Report) -> "Result":
+        tables = {name: pa.concat_tables(pieces(table)) for name, table in report.tables.items()}
+        return Result(report.scalars, tables, tuple(report.notes))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,14 +66,14 @@ class SavedModel:
         level: float = 0.95,
         keep: Sequence[str] = (),
         read: ReadOptions | None = None,
-    ) -> Prediction:
+    ) -> Result:
         """Predict a path, an Arrow table or a data frame. The options are those of `lmmfit predict`."""
         from lmmcli.model.predict import Question
         from lmmcli.report.predictions import prediction_report
 
         question = Question(population, interval, level, _names(keep))
-        report = prediction_report(self.predictor, data, question, replace(self.settings, read=read or ReadOptions()))
-        return Prediction(pa.concat_tables(pieces(report.tables["predictions"])), tuple(report.notes))
+        settings = replace(self.settings, read=read or ReadOptions())
+        return Result.of(prediction_report(self.predictor, data, question, settings))
 
     def write(self, stream: BinaryIO) -> None:
         from lmmcli.model.store import write_model
@@ -168,6 +181,37 @@ class Fit:
         heading = [*fit_heading(scalars), f"Tests: {describe_method(self.solution.model.spec, self.ddf)}"]
         return Report(scalars, {name: self._table(name) for name in tables}, self.notes, heading)
 
+    def anova(self, type: int = 2, test: Sequence[str] = ()) -> Result:
+        from lmmcli.report.anova import anova_report
+
+        check_choice("The type", type, (1, 2, 3))
+        return Result.of(anova_report(self.solution, self.ddf, type, _names(test)))
+
+    def means(
+        self, of: Sequence[str], at: Mapping[str, Any] | None = None, pairs: bool = False, level: float = 0.95
+    ) -> Result:
+        """`at` gives a column one value, or a list of them."""
+        from lmmcli.report.means import means_report
+
+        return Result.of(means_report(self.solution, self.ddf, of, at, pairs, level))
+
+    def confint(
+        self,
+        method: str = "profile",
+        level: float = 0.95,
+        parameter: Sequence[str] = (),
+        replicates: int = 1000,
+        seed: int | None = None,
+    ) -> Result:
+        from lmmcli.report.intervals import confint_report
+
+        return Result.of(confint_report(self.solution, method, level, _names(parameter), self.ddf, replicates, seed))
+
+    def simulate(self, replicates: int = 1, seed: int | None = None, prefix: str = "sim") -> Result:
+        from lmmcli.report.simulated import simulate_report
+
+        return Result.of(simulate_report(self.solution, replicates, seed, prefix))
+
     @cached_property
     def saved(self) -> SavedModel:
         """What `save` writes and `load` returns."""
@@ -179,7 +223,7 @@ class Fit:
         with atomic_file(path) as stream:
             self.saved.write(stream)
 
-    def predict(self, data: Any, **options: Any) -> Prediction:
+    def predict(self, data: Any, **options: Any) -> Result:
         """See `SavedModel.predict`."""
         return self.saved.predict(data, **options)
 
@@ -202,32 +246,51 @@ class Fit:
         return text.getvalue().decode() + "".join(f"Note: {note.message}\n" for note in self.notes)
 
 
-def fit(
-    data: Any,
-    formula: str,
-    *,
-    reml: bool = True,
-    weights: str | None = None,
-    factor: Sequence[str] = (),
-    reference: Mapping[str, str] | None = None,
-    contrast: Mapping[str, str] | None = None,
-    covariance: Mapping[str, str] | None = None,
-    variogram: Mapping[str, str] | None = None,
-    variance_by: str | None = None,
-    totals_by: str | None = None,
-    ddf: str = "satterthwaite",
-    robust: str | None = None,
-    read: ReadOptions | None = None,
-    factorization: str | None = None,
-    max_memory: int | None = None,
-) -> Fit:
-    """Fit a model to a path, an Arrow table, or a pandas or polars frame. The options are the command line's."""
-    coding = dict(reference or {}), dict(contrast or {})
-    known = dict(covariance or {}), dict(variogram or {})
-    spec = ModelSpec(formula, reml, weights, _names(factor), *coding, *known, variance_by, totals_by, robust)
+class Options(TypedDict, total=False):
+    """The command line's options of the same names."""
+
+    weights: str | None
+    factor: Sequence[str]
+    reference: Mapping[str, str]
+    contrast: Mapping[str, str]
+    covariance: Mapping[str, StrPath]
+    variogram: Mapping[str, StrPath]
+    variance_by: str | None
+    totals_by: str | None
+    robust: str | None
+    read: ReadOptions
+    factorization: str
+    max_memory: int
+
+
+def fit(data: Any, formula: str, *, reml: bool = True, ddf: str = "satterthwaite", **options: Unpack[Options]) -> Fit:
+    """Fit a model to a path, an Arrow table, or a pandas or polars frame."""
+    spec, settings = _job(formula, reml, dict(options))
     check_method(spec, ddf)
-    settings = _settings(read=read, factorization=factorization, max_memory=max_memory)
     return Fit(solve(prepare(data, spec, settings)), ddf)
+
+
+def compare(
+    data: Any,
+    formulas: Sequence[str],
+    *,
+    reml: bool | None = None,
+    bootstrap: int | None = None,
+    seed: int | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Likelihood-ratio tests, AIC and BIC. By default the criterion is REML wherever that is valid."""
+    from lmmcli.report.comparison import compare_report
+
+    spec, settings = _job("", True, dict(options))
+    return Result.of(compare_report(data, _names(formulas), spec, settings, reml, bootstrap, seed))
+
+
+def _job(formula: str, reml: bool, options: dict[str, Any]) -> tuple[ModelSpec, Settings]:
+    settings = _settings(**{name: options.pop(name, None) for name in ("read", "factorization", "max_memory")})
+    for name in ("reference", "contrast", "covariance", "variogram"):
+        options[name] = {key: str(value) for key, value in (options.get(name) or {}).items()}
+    return ModelSpec(formula, reml, factor=_names(options.pop("factor", ())), **options), settings
 
 
 def load(path: StrPath, *, factorization: str | None = None, max_memory: int | None = None) -> SavedModel:

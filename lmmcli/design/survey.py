@@ -20,7 +20,7 @@ from lmmcli.errors import LmmError
 from lmmcli.formula import Formula, Group, Name, Variable
 from lmmcli.notes import Note
 from lmmcli.spec import ModelSpec
-from lmmcli.table import Chunk, Labels, Part, to_arrow
+from lmmcli.table import Chunk, Labels, Part, Source, to_arrow
 
 _SAMPLE_ROWS = 2048  # of each chunk
 _SAMPLES = 32  # chunks that are sampled
@@ -112,15 +112,9 @@ def take_census(needs: Needs, passes: Passes) -> Census:
 
 
 def learn_encoding(formula: Formula, spec: ModelSpec, needs: Needs, census: Census, passes: Passes) -> Encoding:
-    variables, sample = predictors(formula), census.samples[0]
+    variables = predictors(formula)
     codings = {v.label: coding for v in variables if (coding := _coding(v, spec, census, passes))}
-    named = {name for label, coding in codings.items() for name in (label, coding.column)}
-    for option, columns in (("--reference", spec.reference), ("--contrast", spec.contrast)):
-        for name in columns.keys() - named:
-            hint = f"; add --factor {name}" if name in sample.numbers else ""
-            raise LmmError(f"{option} names {name!r}, which is not a categorical predictor of this model{hint}.")
-    for name in set(spec.factor) - set(needs.columns):
-        raise LmmError(f"--factor names {name!r}, which the model does not use.")
+    _check_options(spec, variables, codings, passes.source)
     computed = [*variables, *formula.offsets, *([] if "{}" in formula.response.columns else [formula.response])]
     return Encoding(
         formula,
@@ -131,6 +125,18 @@ def learn_encoding(formula: Formula, spec: ModelSpec, needs: Needs, census: Cens
         Coding(spec.variance_by, tuple(_ordered(spec.variance_by, census, passes))) if spec.variance_by else None,
         spec.totals_by,
     )
+
+
+def _check_options(spec: ModelSpec, variables: list[Variable], codings: dict[str, Coding], source: Source) -> None:
+    """An option may name a column that this model does not use, so that one spec can serve several."""
+    coded = {name for label, coding in codings.items() for name in (label, coding.column)}
+    numeric = {variable.label for variable in variables} | {name for v in variables for name in v.columns}
+    for option, names in (("--factor", spec.factor), ("--reference", spec.reference), ("--contrast", spec.contrast)):
+        for name in set(names) - coded:
+            if name in numeric and option != "--factor":
+                raise LmmError(f"{option} names {name!r}, which is used as a number; add --factor {name}.")
+            if name not in source.header:
+                raise LmmError(f"{option} names {name!r}, but {source.name} has no such column.")
 
 
 def _ordered(column: str, census: Census, passes: Passes) -> list[str]:

@@ -63,6 +63,7 @@ class Source:
     """An opened input with at least one row."""
 
     name: str
+    header: Sequence[str]  # all its columns, used or not
     parts: Sequence[Part]
     matched: tuple[str, ...]  # the columns that only a pattern asked for, in the input's order
     notes: Sequence[Note]
@@ -103,7 +104,7 @@ def open_source(
             first = decoded(reader, selection, survey, tables)
             parts = [_Resident(first)]
     notes = [*reader.notes, *_notes(first, survey), *(_summary_row(first) if tables else ())]
-    return Source(reader.name, parts, selection.matched, notes, reader.files, tables is not None)
+    return Source(reader.name, reader.header, parts, selection.matched, notes, reader.files, tables is not None)
 
 
 def held_in_memory(source: Source, chunk: Chunk | None = None) -> Source:

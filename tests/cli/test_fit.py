@@ -86,6 +86,7 @@ def test_a_spec_file_gives_options_and_the_command_line_wins(lmmfit, tmp_path):
         ((*SLEEP, "--show", "fxied"), 2, "fxied"),
         ((*SLEEP, "--reference", "Days=1"), 1, "--factor Days"),
         ((*SLEEP, "--factor", "Days", "--reference", "Days=11"), 1, "no level '11'"),
+        ((*SLEEP, "--factor", "Dyas"), 1, "no such column"),
         ((*SLEEP, "--contrast", "Days=best"), 2, "helmert"),
         ((*SLEEP, "--max-memory", "1M"), 1, "needs about"),
         ((*SLEEP, "-o", "fit.xlsx"), 2, "--format"),
