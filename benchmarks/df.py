@@ -1,13 +1,10 @@
 """Time degrees of freedom beside lmerTest and pbkrtest, each as a whole process from file to table.
 
 `overhead` is the time of a default fit over that of `--ddf none`, on each speed workload that is one fit.
-The exit status is 1 if a target is missed. LMMFIT and RSCRIPT name the commands.
 """
 
-import argparse
 import json
-import sys
-import tempfile
+from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,14 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from benchmarks.cases import PEERS, RUNS, Line, cost, lmmfit, make_parser, run_cases
 from benchmarks.measure import Measurement, measure
-from benchmarks.race import PEERS, RUNS, cost, lmmfit_command
-from benchmarks.scale import lmmfit
+from benchmarks.race import lmmfit_command
 from benchmarks.workloads import WORKLOADS, rscript, write
 
 EXAM = "normexam ~ standLRT + sex + schgend + (standLRT | school)"
 SINGLE_FITS = ("tiny", "insteval", "ratings", "maximal", "growth", "nested", "movers", "wide")
-Line = tuple[str, bool]  # and whether its target was met
 
 
 def simulate_exam(path: Path, scale: float) -> Path:
@@ -39,7 +35,7 @@ def simulate_exam(path: Path, scale: float) -> Path:
 
 
 def ours(data: Path, formula: str, ddf: str) -> Measurement:
-    return measure([*lmmfit(), str(data), "-f", formula, "--ddf", ddf, "--show", "fixed", "--format", "json"], RUNS)
+    return measure(lmmfit(data, "-f", formula, "--ddf", ddf, "--show", "fixed", "--format", "json"), RUNS)
 
 
 def df_of(run: Measurement) -> np.ndarray:
@@ -47,51 +43,44 @@ def df_of(run: Measurement) -> np.ndarray:
 
 
 def beside_r(data: Path, formula: str, method: str, target: float) -> Line:
-    mine, theirs = (
-        ours(data, formula, method.lower()),
-        measure([*rscript(), str(PEERS / "df.R"), str(data), formula, method]),
-    )
+    mine = ours(data, formula, method.lower())
+    theirs = measure([*rscript(), str(PEERS / "df.R"), str(data), formula, method])
     ratio, gap = theirs.seconds / mine.seconds, np.abs(df_of(mine) / np.array(theirs.output.split(), float) - 1).max()
     text = f"lmmfit {cost(mine)} | R {cost(theirs)} | df within {gap:.1e} | {ratio:.1f}x, target {target:g}x"
-    return text, ratio >= target and gap < 0.01
+    return text, {"time": ratio >= target, "df": gap < 0.01}
 
 
-def run(case: str, folder: Path, args: argparse.Namespace) -> Iterator[Line]:
-    if case == "exam":
-        yield beside_r(args.exam or simulate_exam(folder / "exam.csv", args.scale), EXAM, "Kenward-Roger", 15)
-        return
-    for name in SINGLE_FITS if case == "overhead" else ["insteval"]:
-        data, formula = folder / f"{name}.csv", WORKLOADS[name].formula
-        if not data.exists():
-            write(folder, name, scale=args.scale)
-        if case == "satterthwaite":
-            yield beside_r(data, formula, "Satterthwaite", 20)
-        elif case == "kenward-roger":
-            mine = ours(data, formula, case)
-            yield f"lmmfit {cost(mine)} | target: it finishes on InstEval", bool(np.isfinite(df_of(mine)).all())
-        else:
-            command = lmmfit_command(name, folder)
-            without, default = (measure([*command, "--ddf", ddf], RUNS).seconds for ddf in ("none", "satterthwaite"))
-            yield f"{name:9} {default:.2f} s over {without:.2f} s, target at most 1.5 times", default <= 1.5 * without
+def workload(name: str, folder: Path, scale: float) -> tuple[Path, str]:
+    """Its file and formula."""
+    if not (data := folder / f"{name}.csv").exists():
+        write(folder, name, scale=scale)
+    return data, WORKLOADS[name].formula
 
 
-def main() -> int:
-    cases = ["satterthwaite", "exam", "kenward-roger", "overhead"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)} (default: all)")
-    parser.add_argument("--exam", type=Path, metavar="FILE", help="mlmRev's Exam as CSV (default: a simulated table)")
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of each simulated table")
-    args = parser.parse_args()
-    for case in set(args.cases) - set(cases):
-        parser.error(f"{case} is not one of {', '.join(cases)}")
-    missed = False
-    with tempfile.TemporaryDirectory() as folder:
-        for case in args.cases or cases:
-            for text, met in run(case, Path(folder), args):
-                print(f"{case:14} {text}{'' if met else '  MISSED'}", flush=True)
-                missed |= not met
-    return int(missed)
+def satterthwaite(folder: Path, args: Namespace) -> Iterator[Line]:
+    yield beside_r(*workload("insteval", folder, args.scale), "Satterthwaite", 20)
+
+
+def exam(folder: Path, args: Namespace) -> Iterator[Line]:
+    yield beside_r(args.exam or simulate_exam(folder / "exam.csv", args.scale), EXAM, "Kenward-Roger", 15)
+
+
+def kenward_roger(folder: Path, args: Namespace) -> Iterator[Line]:
+    mine = ours(*workload("insteval", folder, args.scale), "kenward-roger")
+    yield f"lmmfit {cost(mine)} | target: it finishes on InstEval", {"df": bool(np.isfinite(df_of(mine)).all())}
+
+
+def overhead(folder: Path, args: Namespace) -> Iterator[Line]:
+    for name in SINGLE_FITS:
+        workload(name, folder, args.scale)
+        command = lmmfit_command(name, folder)
+        without, default = (measure([*command, "--ddf", ddf], RUNS).seconds for ddf in ("none", "satterthwaite"))
+        text = f"{name:9} {default:.2f} s over {without:.2f} s, target at most 1.5 times"
+        yield text, {"time": default <= 1.5 * without}
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = make_parser(__doc__)
+    parser.add_argument("--exam", type=Path, metavar="FILE", help="mlmRev's Exam as CSV (default: a simulated table)")
+    cases = {"satterthwaite": satterthwaite, "exam": exam, "kenward-roger": kenward_roger, "overhead": overhead}
+    run_cases(parser, cases)

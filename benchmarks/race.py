@@ -7,16 +7,14 @@ The exit status is 1 if any is missed. LMMFIT, RSCRIPT and MIXEDLM_PYTHON name t
 import argparse
 import json
 import os
-import shlex
 import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.cases import PEERS, RUNS, SMALL_TABLES, Line, cost, lmmfit, show
 from benchmarks.measure import CommandFailed, Measurement, measure
 from benchmarks.workloads import WORKLOADS, add_arguments, rscript, write
 
-PEERS = Path(__file__).parent / "peers"
-RUNS = 3  # of lmmfit; a peer gets as many only where it takes about a second
 AUTO_SLACK = 1.3  # how much slower the automatic factorization may be than the better forced one
 
 
@@ -26,10 +24,9 @@ def lmmfit_command(name: str, folder: Path) -> list[str]:
     if workload.is_batch:
         job = ["batch", data, "--responses", "g*", "--format", "jsonl"]
     else:
-        job = [data, "--show", "groups,random,correlations,fixed", "--format", "json"]
-    lmmfit = shlex.split(os.environ.get("LMMFIT", "")) or [str(Path(sys.executable).with_name("lmmfit"))]
+        job = [data, "--show", SMALL_TABLES, "--format", "json"]
     weights = ["--weights", workload.weights] if workload.weights else []
-    return [*lmmfit, *job, "--formula", workload.formula, *weights, "--reml", "--ddf", "none"]
+    return lmmfit(*job, "--formula", workload.formula, *weights, "--reml", "--ddf", "none")
 
 
 def peer_arguments(name: str, folder: Path) -> list[str]:
@@ -43,8 +40,7 @@ def criterion(name: str, run: Measurement) -> float:
     return sum(json.loads(document)["criterion"] for document in documents)
 
 
-def against_lme4(name: str, folder: Path, ours: Measurement) -> tuple[str, list[str]]:
-    """Return the text to show, and what was missed."""
+def against_lme4(name: str, folder: Path, ours: Measurement) -> Line:
     workload = WORKLOADS[name]
     command = [*rscript(), str(PEERS / "lme4.R"), *peer_arguments(name, folder)]
     theirs = measure(command, RUNS if name == "tiny" else 1)
@@ -58,7 +54,7 @@ def against_lme4(name: str, folder: Path, ours: Measurement) -> tuple[str, list[
         "criterion": -slack < excess < 1e-3,
     }
     text = f"lme4 {cost(theirs)}, ours {excess:+.1e} | {ratio:.1f}x, target {workload.target:g}x"
-    return text, [check for check, met in checks.items() if not met]
+    return text, checks
 
 
 def against_mixedlm(name: str, folder: Path, ours: Measurement, timeout: float) -> str:
@@ -70,7 +66,7 @@ def against_mixedlm(name: str, folder: Path, ours: Measurement, timeout: float) 
     return f"mixedlm {cost(theirs)}, ours {criterion(name, ours) - criterion(name, theirs):+.1e}"
 
 
-def against_forced(command: list[str], auto: Measurement, timeout: float) -> tuple[str, list[str]]:
+def against_forced(command: list[str], auto: Measurement, timeout: float) -> Line:
     """A forced factorization may be refused or far too slow, which is no miss."""
     cells, best = [], auto.seconds
     for factorization in ("dense", "cholmod"):
@@ -82,33 +78,27 @@ def against_forced(command: list[str], auto: Measurement, timeout: float) -> tup
             cells.append(f"{factorization} {seconds:.2f} s")
             best = min(best, seconds)
     text = f"auto {auto.seconds:.2f} s, {', '.join(cells)}"
-    return text, ["factorization"] if auto.seconds > AUTO_SLACK * best else []
-
-
-def cost(run: Measurement) -> str:
-    return f"{run.seconds:6.2f} s {run.peak_mib:5.0f} MiB"
+    return text, {"factorization": auto.seconds <= AUTO_SLACK * best}
 
 
 def race(name: str, folder: Path, args: argparse.Namespace) -> bool:
     """Print the workload's line, and return whether it was met."""
     write(folder, name, args.seed, args.scale)
     command = lmmfit_command(name, folder)
-    results: list[tuple[str, list[str]]] = []
+    results: list[Line] = []
     try:
         ours = measure([*command, "--factorization", "auto"] if args.factorizations else command, RUNS)
-        results.append((f"lmmfit {cost(ours)} criterion {criterion(name, ours):.5f}", []))
+        results.append((f"lmmfit {cost(ours)} criterion {criterion(name, ours):.5f}", {}))
         if args.factorizations:
             results.append(against_forced(command, ours, args.timeout))
         if not args.alone:
             results.append(against_lme4(name, folder, ours))
         if args.mixedlm:
-            results.append((against_mixedlm(name, folder, ours, args.timeout), []))
+            results.append((against_mixedlm(name, folder, ours, args.timeout), {}))
     except CommandFailed as failure:
-        results.append((str(failure), ["result"]))
-    misses = [miss for _, missed in results for miss in missed]
-    verdict = f"  MISSED {', '.join(misses)}" if misses else ""
-    print(f"{name:9} {' | '.join(text for text, _ in results)}{verdict}", flush=True)
-    return not misses
+        results.append((str(failure), {"result": False}))
+    checks = {check: met for _, own in results for check, met in own.items()}
+    return show(name, " | ".join(text for text, _ in results), checks)
 
 
 def main() -> int:

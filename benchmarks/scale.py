@@ -1,14 +1,9 @@
-"""Time batches with df and with missing cells beside lme4, and one fit on a table that is streamed.
+"""Time batches with df and with missing cells beside lme4, and one fit on a table that is streamed."""
 
-The exit status is 1 if a target is missed. LMMFIT and RSCRIPT name the commands.
-"""
-
-import argparse
 import json
-import os
-import shlex
-import sys
-import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,43 +12,34 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from benchmarks import shapes
+from benchmarks.cases import PEERS, RUNS, Line, cost, lmmfit, make_parser, run_cases
 from benchmarks.measure import Measurement, measure
-from benchmarks.race import PEERS, RUNS, cost, criterion
+from benchmarks.race import criterion
 from benchmarks.workloads import WORKLOADS, rscript
 
-CASES = ("satterthwaite", "missing", "stream")
 BATCH_TARGET = 10  # lme4's time over ours
 ROWS, SUBJECTS, FILES = 100_000_000, 50_000, 20
 SECONDS, MIB, GROWTH = 30, 1024, 1.5  # targets: for all rows, and their memory over that of a tenth
 
 
-def lmmfit() -> list[str]:
-    return shlex.split(os.environ.get("LMMFIT", "")) or [str(Path(sys.executable).with_name("lmmfit"))]
-
-
-def show(name: str, text: str, checks: dict[str, bool]) -> bool:
-    missed = [check for check, met in checks.items() if not met]
-    print(f"{name:14} {text}{'  MISSED ' + ', '.join(missed) if missed else ''}", flush=True)
-    return not missed
-
-
-def genes(name: str, folder: Path, args: argparse.Namespace) -> bool:
-    rng, ddf = np.random.default_rng(args.seed), "satterthwaite" if name == "satterthwaite" else "none"
-    share = 0.05 if name == "missing" else 0
+def genes(folder: Path, args: Namespace, ddf: str = "none", share: float = 0) -> Iterator[Line]:
+    """`share` of the responses' cells are missing."""
+    rng = np.random.default_rng(args.seed)
     columns = {
         key: pa.array(values.round(5), mask=rng.random(len(values)) < share) if key.startswith("g") else values
         for key, values in shapes.genes(rng, args.scale).items()
     }
     path, formula = str(folder / "genes.csv"), WORKLOADS["genes"].formula
     pyarrow.csv.write_csv(pa.table(columns), path)
-    ours = measure([*lmmfit(), "batch", path, "--responses", "g*", "-f", formula, "--ddf", ddf], RUNS)
+    ours = measure(lmmfit("batch", path, "--responses", "g*", "-f", formula, "--ddf", ddf), RUNS)
     if args.alone:
-        return show(name, f"lmmfit {cost(ours)}", {})
+        yield f"lmmfit {cost(ours)}", {}
+        return
     theirs = measure([*rscript(), str(PEERS / "lme4_batch.R"), path, formula, ddf])
     ratio, excess = theirs.seconds / ours.seconds, criterion("genes", ours) - criterion("genes", theirs)
     text = f"lmmfit {cost(ours)} | lme4 {cost(theirs)}, ours {excess:+.1e} | {ratio:.1f}x, target {BATCH_TARGET}x"
     agrees = -1e-4 * abs(criterion("genes", theirs)) < excess < 1e-3
-    return show(name, text, {"time": ratio >= BATCH_TARGET, "criterion": agrees})
+    yield text, {"time": ratio >= BATCH_TARGET, "criterion": agrees}
 
 
 def write_visits(folder: Path, rows: int, subjects: int, seed: int) -> None:
@@ -68,12 +54,12 @@ def write_visits(folder: Path, rows: int, subjects: int, seed: int) -> None:
         pyarrow.parquet.write_table(table, folder / f"part-{number:02}.parquet")
 
 
-def fit_visits(folder: Path, rows: int, args: argparse.Namespace) -> Measurement:
+def fit_visits(folder: Path, rows: int, args: Namespace) -> Measurement:
     write_visits(folder, rows, max(20, int(SUBJECTS * args.scale)), args.seed)
-    return measure([*lmmfit(), str(folder), "-f", "y ~ t + (t | subject)", "--show", "random", "--format", "json"])
+    return measure(lmmfit(folder, "-f", "y ~ t + (t | subject)", "--show", "random", "--format", "json"))
 
 
-def stream(folder: Path, args: argparse.Namespace) -> bool:
+def stream(folder: Path, args: Namespace) -> Iterator[Line]:
     rows = int(ROWS * args.scale)
     tenth, whole = fit_visits(folder / "tenth", rows // 10, args), fit_visits(folder / "whole", rows, args)
     growth, slopes = whole.peak_mib / tenth.peak_mib, json.loads(whole.output)["random"][1]["sd"]
@@ -82,24 +68,12 @@ def stream(folder: Path, args: argparse.Namespace) -> bool:
         f"{growth:.2f}x the memory, target {GROWTH}x"
     )
     checks = {"time": whole.seconds < SECONDS, "memory": whole.peak_mib < MIB, "growth": growth <= GROWTH}
-    return show("stream", text, checks | {"estimate": abs(slopes - 0.3) < 0.005 / args.scale**0.5})
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)} (default: all)")
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of each table")
-    parser.add_argument("--alone", action="store_true", help="skip lme4")
-    args = parser.parse_args()
-    for name in set(args.names) - set(CASES):
-        parser.error(f"{name} is not one of {', '.join(CASES)}")
-    met = []
-    for name in args.names or CASES:
-        with tempfile.TemporaryDirectory() as folder:
-            met.append(stream(Path(folder), args) if name == "stream" else genes(name, Path(folder), args))
-    return int(not all(met))
+    yield text, checks | {"estimate": abs(slopes - 0.3) < 0.005 / args.scale**0.5}
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = make_parser(__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--alone", action="store_true", help="skip lme4")
+    batches = {"satterthwaite": partial(genes, ddf="satterthwaite"), "missing": partial(genes, share=0.05)}
+    run_cases(parser, {**batches, "stream": stream})
