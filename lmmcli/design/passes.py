@@ -30,11 +30,13 @@ def in_order(submit: Callable[[Any], T], items: Iterable[Any], ahead: Callable[[
             future.cancel()
 
 
-def _threaded(function: Callable[[Any], T], items: Sequence[Any], threads: int) -> Iterator[T]:
+def threaded(function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+    """Like map, on the threads that Arrow may use. numpy and Arrow let go of the interpreter for most of their work."""
     from concurrent.futures import ThreadPoolExecutor
 
     from threadpoolctl import threadpool_limits
 
+    threads = min(pa.cpu_count(), _MOST_THREADS)
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         futures = in_order(lambda item: pool.submit(function, item), items, lambda: threads)
         try:
@@ -56,5 +58,5 @@ class Passes:
         if self.source.resident or len(items) == 1:
             return map(function, items)
         if self.mapper is map:
-            return _threaded(function, items, min(pa.cpu_count(), _MOST_THREADS))
+            return threaded(function, items)
         return iter(self.mapper(function, items))

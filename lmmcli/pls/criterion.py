@@ -124,11 +124,8 @@ class Point:
 
     def variance_slopes(self, vectors: Array) -> tuple[Array, Array]:
         """For contrasts c (R or 1, J, p): Φc, and how c'Φc changes along each coordinate (R, J, size)."""
-        columns = self.system.columns
-        padded = np.zeros((*vectors.shape[:2], columns.size))
-        padded[..., columns.q :] = vectors
-        solution, scores = self.elimination.solve(padded)
-        return solution[..., columns.q :], self._variance_slopes(solution, scores)
+        solution, scores = self.elimination.solve_fixed(vectors)
+        return solution[..., self.system.columns.q :], self._variance_slopes(solution, scores)
 
     def _variance_slopes(self, solution: Array, scores: dict[int, Array]) -> Array:
         return self.along([scores[f] @ scores[f].mT for f in range(self.covariance.factors)])

@@ -92,22 +92,21 @@ class Elimination:
         block, _, parent = tier.ancestors[0]
         return data, sum_by(parent, passed, self.system.columns.shapes[block][1])
 
-    def _sweep(
+    def _forward(self, first: int, parts: dict[int, Array], rest: Array) -> None:
+        """Eliminate the tiers from `first` on from right-hand sides, in place."""
+        for tier, gain in zip(self.tiers[first:], self.gains[first:], strict=True):
+            tier.push(mul(parts[tier.block], gain), parts, rest)
+
+    def _backward(
         self, first: int, parts: dict[int, Array], rest: Array, given_beta: bool
     ) -> tuple[dict[int, Array], Array, dict[int, Array]]:
-        """Solve from the tier `first` on, overwriting the right-hand sides.
-
-        Returns the tiers' solutions, the remainder's, and every factor's scores.
-        """
-        steps = list(zip(self.tiers, self.gains, strict=True))[first:]
-        for tier, gain in steps:
-            tier.push(mul(parts[tier.block], gain), parts, rest)
+        """The solutions of the tiers from `first` on, the remainder's, and the scores. Absent parts are zero."""
         rest, rest_scores = self.remainder.solve(rest, given_beta)
         solution: dict[int, Array] = {}
         scores = self._crossed_parts(rest_scores)
-        for tier, gain in reversed(steps):
-            left = parts[tier.block]
-            left -= tier.pull(solution, rest)
+        for tier, gain in reversed(list(zip(self.tiers[first:], self.gains[first:], strict=True))):
+            left = tier.pull(solution, rest)
+            np.subtract(parts.get(tier.block, 0.0), left, out=left)
             solution[tier.block] = mul(left, gain)
             left -= mul(solution[tier.block], tier.own)
             scores[tier.block] = left
@@ -124,10 +123,25 @@ class Elimination:
         columns = self.system.columns
         out = np.empty((self.responses, *vectors.shape[1:]), self.log_det.dtype)
         out[:] = vectors
-        parts = {tier.block: columns.view(out, tier.block).copy() for tier in self.tiers}
-        solution, out[..., self.system.rest], scores = self._sweep(0, parts, out[..., self.system.rest], given_beta)
+        parts = {tier.block: columns.view(out, tier.block) for tier in self.tiers}
+        rest = out[..., self.system.rest]
+        self._forward(0, parts, rest)
+        return self._gathered(out, *self._backward(0, parts, rest, given_beta))
+
+    def solve_fixed(self, vectors: Array) -> tuple[Array, dict[int, Array]]:
+        """The same for vectors (R or 1, J, p) that are zero on Z. The scores are then −Z'V⁻¹XΦv."""
+        leading, columns = (self.responses, vectors.shape[1]), self.remainder.columns
+        rest = np.zeros((*leading, columns.size), self.log_det.dtype)
+        rest[..., columns.q :] = vectors
+        out = np.empty((*leading, self.system.columns.size), rest.dtype)
+        return self._gathered(out, *self._backward(0, {}, rest, given_beta=False))
+
+    def _gathered(
+        self, out: Array, solution: dict[int, Array], rest: Array, scores: dict[int, Array]
+    ) -> tuple[Array, dict[int, Array]]:
+        out[..., self.system.rest] = rest
         for f, part in solution.items():
-            columns.view(out, f)[:] = part
+            self.system.columns.view(out, f)[:] = part
         return out, scores
 
     def project(self, f: int, vectors: Array, given_beta: bool = False) -> dict[int, Array]:
@@ -143,7 +157,8 @@ class Elimination:
         parts = {g: np.zeros(leading + self.system.columns.shapes[g], dtype) for g, _, _ in tier.ancestors}
         image = mul(vectors, tier.own)
         tier.push(mul(image, gain) - vectors, parts, rest)
-        solution, rest, scores = self._sweep(at + 1, parts, rest, given_beta)
+        self._forward(at + 1, parts, rest)
+        solution, rest, scores = self._backward(at + 1, parts, rest, given_beta)
         image = image - tier.pull(solution, rest)
         image -= mul(mul(image, gain), tier.own)
         return {f: image, **scores}

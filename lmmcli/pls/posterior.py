@@ -82,7 +82,7 @@ class Posterior:
     @cached_property
     def fixed_root(self) -> Array:
         """U: (p, N)."""
-        rows = self.elimination.solve(np.eye(self.columns.p, self.columns.size, self.columns.q)[None])[0].astype(float)
+        rows = self.elimination.solve_fixed(np.eye(self.columns.p)[None])[0].astype(float, copy=False)
         return inverse_root(rows[:, :, self.columns.q :, None])[0][0, :, :, 0] @ rows[0]
 
     def blocks(self, f: int, given_beta: bool) -> Array:

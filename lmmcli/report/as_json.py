@@ -8,11 +8,12 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from lmmcli.design.passes import threaded
 from lmmcli.report.report import SCHEMA_VERSION, Report, pieces
 from lmmcli.table import to_arrow
 
 _FEW_ROWS = 3000  # up to here Python is faster than the import of Arrow's kernels
-_BATCH_ROWS = 65_536
+_BATCH_ROWS = 32_768
 _ESCAPED = bytes(range(32)) + b'"\\'
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -49,16 +50,17 @@ def _records(table: pa.Table) -> Iterator[bytes | memoryview]:
     if table.num_rows <= _FEW_ROWS:
         yield from (f",\n    {dumps(record)}".encode() for record in table.to_pylist())
         return
+    yield from threaded(_lines, table.to_batches(_BATCH_ROWS))
+
+
+def _lines(batch: pa.RecordBatch) -> memoryview:
     import pyarrow.compute as pc
 
-    for batch in table.to_batches(_BATCH_ROWS):
-        parts = []
-        for at, (name, column) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
-            parts += [_text((", " if at else ",\n    {") + dumps(name) + ": "), _values(column)]
-        lines = pc.binary_join_element_wise(
-            *parts, _text("}"), _text(""), null_handling="replace", null_replacement="null"
-        )
-        yield memoryview(lines.buffers()[2])[: pc.sum(pc.binary_length(lines)).as_py() or 0]
+    parts = []
+    for at, (name, column) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
+        parts += [_text((", " if at else ",\n    {") + dumps(name) + ": "), _values(column)]
+    lines = pc.binary_join_element_wise(*parts, _text("}"), _text(""), null_handling="replace", null_replacement="null")
+    return memoryview(lines.buffers()[2] or b"")[: pc.sum(pc.binary_length(lines)).as_py() or 0]
 
 
 def _text(text: str) -> pa.Scalar:
