@@ -1,5 +1,7 @@
 """The mistakes a user can make. Any other exception is a bug of ours."""
 
+from collections.abc import Sequence
+
 
 class LmmError(Exception):
     """The data, the model or a file is at fault."""
@@ -15,3 +17,8 @@ class UsageError(LmmError):
 
 class FormulaError(UsageError):
     """The formula cannot be read. The message shows the place."""
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    """The first of some names, for a message."""
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")

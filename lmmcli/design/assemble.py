@@ -43,7 +43,7 @@ def accumulate(
     columns, strata = design.columns, design.encoding.strata
     sets = len(strata.levels) if strata else 1
     sums = Accumulator(columns, sets, dtype)
-    responses = Responses(np.zeros((sets * len(shift), columns.size), dtype), np.zeros(sets * len(shift), dtype))
+    responses = Responses.zeros(sets * len(shift), columns, dtype)
     for frame in frames:
         for piece in slices(design, frame, sets * len(shift)):
             rows, y = design.observations(piece)

@@ -66,6 +66,9 @@ class Design:
         """The coefficients."""
         return [name for name, kept in zip(self.encoding.fixed.names, self.kept, strict=True) if kept]
 
+    def fixed_part(self) -> "Design":
+        return replace(self, encoding=self.encoding.fixed_part(), triangles=(), independent=())
+
     def to_user(self, coefficients: Array) -> Array:
         """Coefficients (..., p) from the engine's basis to that of `names`."""
         start = len(self.mixing) - self.mixing.shape[1]

@@ -60,6 +60,10 @@ class Encoding:
             used[f] += matrix.width
         return places
 
+    def fixed_part(self) -> "Encoding":
+        """The encoding of X and the offset alone."""
+        return replace(self, formula=replace(self.formula, random=()), groupings=(), strata=None)
+
     def variables(self, chunk: Chunk) -> Frame:
         """The predictors and the offset on all rows, unchecked: gaps show as NaN or as negative codes."""
         values: dict[str, Array] = {}

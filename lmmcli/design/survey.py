@@ -16,7 +16,7 @@ from lmmcli.design.expressions import is_logical
 from lmmcli.design.levels import UNSEEN, Grouping, united, used_levels
 from lmmcli.design.needs import Needs, groups, is_factor_call, predictors
 from lmmcli.design.passes import Passes
-from lmmcli.errors import LmmError
+from lmmcli.errors import LmmError, listing
 from lmmcli.formula import Formula, Group, Name, Variable
 from lmmcli.notes import Note
 from lmmcli.spec import ModelSpec
@@ -167,7 +167,7 @@ def _coding(variable: Variable, spec: ModelSpec, census: Census, passes: Passes)
     if key in spec.reference:
         at = Coding(column, tuple(levels)).position(spec.reference[key])
         if at == UNSEEN:
-            shown = ", ".join(map(repr, levels[:12])) + (", ..." if len(levels) > 12 else "")
+            shown = listing([*map(repr, levels)])
             raise LmmError(f"--reference: {key} has no level {spec.reference[key]!r}. Its levels are {shown}.")
         levels.insert(0, levels.pop(at))
     return Coding(column, tuple(levels), spec.contrast.get(key, "treatment"))

@@ -70,9 +70,9 @@ class Covariance:
         """A θ from each term's Σ and least variances."""
         return np.hstack([c.structure.nearest(*pair) for c, *pair in zip(self.components, sigmas, least, strict=True)])
 
-    def independent(self, variances: list[Array]) -> Array:
-        """The θ that gives each term's columns these variances (R, k), and no correlations."""
-        return self.nearest([v[:, None] * np.eye(v.shape[1]) for v in variances], [0 * v for v in variances])
+    def start(self, variances: list[Array]) -> Array:
+        """A plain θ that gives each term's columns these variances (R, k)."""
+        return np.hstack([c.structure.start(own) for c, own in zip(self.components, variances, strict=True)])
 
     def units(self, count: int) -> list[Array]:
         """For each term, the variances (count, k) at which a column adds as much to a row as the residual does."""

@@ -31,6 +31,11 @@ class Objective:
     def __len__(self) -> int:
         return len(self.responses)
 
+    @property
+    def saturated(self) -> bool:
+        """Whether there are as many effects as rows, so that the best residual variance may be zero."""
+        return bool(self.gram.count.min() <= self.gram.columns.size)
+
     def _point(self, theta: Array, members: Array) -> Point:
         return Point(self.system.take(members), self.responses.take(members), self.covariance, theta, self.reml)
 
@@ -38,7 +43,7 @@ class Objective:
         """The model at θ, for at most `capacity` responses. The latest is kept."""
         if not (self._last and np.array_equal(self._last[0], members) and np.array_equal(self._last[1].theta, theta)):
             self._last = None  # free its memory first
-            self._last = members, self._point(theta, members)
+            self._last = members.copy(), self._point(theta.copy(), members)
         return self._last[1]
 
     def stacks(self, count: int) -> list[slice]:
@@ -58,9 +63,12 @@ class Objective:
         """The Hessian, as inference needs it: exact unless the model is large."""
         return point.hessian(point.expected(self.colours(max(0.03, 0.3 * self.plan.seconds), 1)))
 
+    def _near(self, point: Point, hessian: Array) -> Array:
+        return (point.gradient**2 / (np.abs(hessian.diagonal(0, 1, 2)) + 1)).sum(axis=1) < 2 * _NEAR
+
     def _hessian(self, point: Point, members: Array) -> Array:
         rough = point.hessian(point.average)
-        near = (point.gradient**2 / (np.abs(rough.diagonal(0, 1, 2)) + 1)).sum(axis=1) < 2 * _NEAR
+        near = self._near(point, rough)
         if min(self.levels) >= _MANY_LEVELS or not near.any():
             return rough
         seconds = max(self.plan.seconds, 1e-3 / len(members))

@@ -64,7 +64,7 @@ def make_plan(gram: Gram, factorization: str = "auto", repeats: int = 1, memory:
     def dense_plan(wants: bool = False) -> Plan:
         split = costs.split_link(degrees, popularity, k)
         panels = min(costs.PANEL_ENTRIES, k * (split.heavy.sum() * order + len(degrees) * len(split.head)))
-        size = 17.0 * order**2 + 24 * (panels + order * len(split.head))
+        size = 22.0 * order**2 + 24 * (panels + order * len(split.head))
         storage = DenseStorage(gram.restricted(rest))
         return sparse_plan(storage, costs.dense_seconds(order) + split.seconds, size, split.pairs, wants)
 
@@ -105,7 +105,7 @@ def _analyse(
         counts, parents = storage.counts()
         leaves = len(parents) - len(np.unique(parents)) + 1
         flops, entries = 3 * (counts.astype(float) ** 2).sum(), float(counts.sum())
-        seconds = 1.6 * flops * costs.FLOP + 20 * (entries + storage.size) * costs.ENTRY + leaves * costs.SUPERNODE
+        seconds = 2.2 * flops * costs.FLOP + 20 * (entries + storage.size) * costs.ENTRY + leaves * costs.SUPERNODE
         return storage, seconds, 60 * (entries + storage.size) + 24 * float(counts.max()) ** 2
 
     return run
@@ -150,7 +150,7 @@ def _tier_costs(gram: Gram, tiers: list[int], dense: int) -> tuple[float, float]
         k, m = gram.columns.shapes[f]
         width = inherited + dense
         seconds += m * k * ((width * (6 + k + 3 * inherited) + 12 * k * k) * costs.ENTRY + 4 * dense**2 * costs.FLOP)
-        entries += m * (k * (4 * width + 8 * k + 3 * k * (k + 1)) + 2 * inherited * width)
+        entries += m * (k * (4 * width + 16 * k) + 2 * inherited * width)
         inherited += k
     return seconds, 8.0 * entries
 

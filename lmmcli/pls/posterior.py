@@ -12,6 +12,7 @@ import numpy as np
 from lmmcli.arrays import Array
 from lmmcli.pls.accumulate import Rows, join
 from lmmcli.pls.blocks import flat, inverse_root, mul, run_starts, sort_keys, spans, sum_by
+from lmmcli.pls.costs import ENTRY
 from lmmcli.pls.dense import DenseStorage, mirror
 from lmmcli.pls.elimination import Elimination
 from lmmcli.pls.products import Columns, Gram
@@ -69,25 +70,23 @@ class Posterior:
 
     @cached_property
     def _conditional(self) -> list[Array]:
-        """Each factor's Qᵢᵢ given β. A large model takes them from the inverse that REML's gradient has left."""
+        """Each factor's Qᵢᵢ given β. With few coefficients, a large model takes them from the inverse that it has."""
         factors, inverses = range(self.columns.factors), self.elimination.inverses
-        if True in inverses or False not in inverses or self.system.plan.seconds < _QUICK:
+        solving = _QUICK + 10 * self.columns.p * self.columns.size * ENTRY
+        if True in inverses or False not in inverses or self.system.plan.seconds < solving:
             return [self.elimination.invert(given_beta=True).block(f)[0].astype(float) for f in factors]
-        return [inverses[False].block(f)[0].astype(float) - self._from_beta(f) for f in factors]
-
-    def _from_beta(self, f: int) -> Array:
-        root = self.columns.view(self.fixed_root, f)
-        return np.einsum("pam,pbm->abm", root, root)
+        roots = [self.columns.view(self.fixed_root, f) for f in factors]
+        return [inverses[False].block(f)[0] - np.einsum("pam,pbm->abm", u, u) for f, u in enumerate(roots)]
 
     @cached_property
     def fixed_root(self) -> Array:
         """U: (p, N)."""
-        rows = self.elimination.solve_fixed(np.eye(self.columns.p)[None])[0].astype(float, copy=False)
-        return inverse_root(rows[:, :, self.columns.q :, None])[0][0, :, :, 0] @ rows[0]
+        root = inverse_root(self.elimination.remainder.fixed_covariance()[..., None])[0][..., 0]
+        return self.elimination.solve_fixed(root)[0][0].astype(float, copy=False)
 
     def blocks(self, f: int, given_beta: bool) -> Array:
         """Qᵢᵢ for each level of a factor: (k, k, m)."""
-        return self._conditional[f] if given_beta else self._conditional[f] + self._from_beta(f)
+        return self._conditional[f] if given_beta else self.elimination.invert(False).block(f)[0].astype(float)
 
     def variances(self, rows: Rows) -> Array:
         """w'Qw for each row w of [Z X]."""

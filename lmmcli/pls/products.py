@@ -180,6 +180,10 @@ class Responses:
     cross: Array  # (R, N)
     squares: Array  # (R,)
 
+    @staticmethod
+    def zeros(count: int, columns: Columns, dtype: type = np.float64) -> "Responses":
+        return Responses(np.zeros((count, columns.size), dtype), np.zeros(count, dtype))
+
     def __add__(self, other: "Responses") -> "Responses":
         return Responses(self.cross + other.cross, self.squares + other.squares)
 

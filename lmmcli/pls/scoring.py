@@ -19,7 +19,7 @@ _SETTLED = 3e-3  # a round's gain in the criterion after which, on thousands of 
 def scored_start(objective: Objective, members: Array, cheap: bool) -> Array:
     """θ for a stack of responses. Rounds go on while a variance grows severalfold."""
     covariance = objective.covariance
-    theta = objective.completed(covariance.independent(covariance.units(len(members))))
+    theta = objective.completed(covariance.start(covariance.units(len(members))))
     if _iterating_pays(objective) and (start := _iterated(objective, theta, members)) is not None:
         return start
     active, safe, least = np.arange(len(members)), theta.copy(), np.full(len(members), np.inf)
@@ -27,7 +27,7 @@ def scored_start(objective: Objective, members: Array, cheap: bool) -> Array:
     for _ in range(7 if cheap else 4):
         point = objective.at(theta[active], members[active])
         value = point.rough_value + point.noise
-        scored, growth, _ = _scored(point, *_information(point, colours), objective.levels)
+        scored, growth, _ = _scored(point, *_information(point, colours), objective)
         del point
         better = value < least[active] - 0.1  # in a small sample a round can overshoot, or chase a level direction
         theta[active[~better]] = safe[active[~better]]
@@ -66,7 +66,7 @@ def _iterated(objective: Objective, theta: Array, members: Array) -> Array | Non
         traces += point.along(
             [_miscounted(*parts) for parts in zip(objective.gram.own, point.lambdas, colours, strict=False)]
         )
-        theta, _, gain = _scored(point, expected, traces, objective.levels)
+        theta, _, gain = _scored(point, expected, traces, objective)
         if gain[0] < _SETTLED:
             break
     return theta if gain[0] < 100 else None
@@ -89,7 +89,7 @@ def _information(point: Point, colours: list[int]) -> tuple[Array, Array]:
     return expected_information(point.elimination, point.covariance, point.tangents, colours, not point.reml)
 
 
-def _scored(point: Point, expected: Array, traces: Array, levels: list[int]) -> tuple[Array, Array, Array]:
+def _scored(point: Point, expected: Array, traces: Array, objective: Objective) -> tuple[Array, Array, Array]:
     """θ after one round, the largest factor by which a level's variance grew, and the gain in the criterion."""
     covariance, size = point.covariance, point.covariance.size
     matrix = np.block([[point.dof[:, None, None], traces[:, None]], [traces[:, :, None], expected]])
@@ -98,13 +98,14 @@ def _scored(point: Point, expected: Array, traces: Array, levels: list[int]) -> 
     ridge = (1e-9 * np.abs(matrix) + 1e-7) * np.eye(size + 1)
     matrix = np.where(usable[:, None, None], matrix + ridge, np.eye(size + 1))
     weights = np.linalg.solve(matrix, np.where(usable[:, None], target, 0)[..., None])[..., 0]
-    step = np.nan_to_num(weights[:, 1:] / np.maximum(weights[:, :1], 1e-3))
+    residual = np.maximum(weights[:, :1], 0.3 if objective.saturated else 0.01)  # its estimate may be negative
+    step = np.nan_to_num(weights[:, 1:] / residual)
     sigmas, least, growth = [], [], []
     for (component, part), at in zip(covariance.parts(point.theta), covariance.steps, strict=True):
         floor, old = np.nan_to_num(component.floor(point.information), nan=1), component.structure.covariance(part)
         change = np.einsum("rj,rjab->rab", step[:, at], component.structure.tangents(part, floor))
         sigmas.append(old + change)
-        least.append(floor * 0.3 / np.sqrt(levels[component.factor]))
+        least.append(floor * 0.3 / np.sqrt(objective.levels[component.factor]))
         growth.append((1 + change.diagonal(0, 1, 2) / (old.diagonal(0, 1, 2) + floor)).max(axis=1))
     gain = np.vecdot(weights[:, 1:], target[:, 1:] - traces) / 2
     return covariance.nearest(sigmas, least), np.max(growth, axis=0), gain

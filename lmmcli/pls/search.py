@@ -22,8 +22,8 @@ def find_optimum(objective: Objective, report: Callable[[int], None] | None = No
     with np.errstate(all="ignore"):  # an absurd trial point gives NaN, and is refused
         start = np.vstack([scored_start(objective, members[stack], cheap) for stack in objective.stacks(len(members))])
         best = minimize(objective, start, members, tolerance, report)
-        others = starts.rival_starts(objective, best) + starts.opposed_starts(objective, best)
-        others += starts.distant_starts(objective, best)
+        others = starts.rival_starts(objective, best, cheap) + starts.opposed_starts(objective, best)
+        others += starts.distant_starts(objective, best) + starts.noisy_starts(objective, best)
         if cheap:
             even = starts.is_even(objective)
             others += starts.boundary_starts(objective, best, even) if even.any() else []

@@ -21,14 +21,14 @@ def _with(theta: Array, place: slice, source: Array, where: Array | bool = True)
 
 
 def _scaled(objective: Objective, best: Optimum, variance: float) -> Array:
-    return objective.covariance.independent([variance * unit for unit in objective.covariance.units(len(best.theta))])
+    return objective.covariance.start([variance * unit for unit in objective.covariance.units(len(best.theta))])
 
 
-def rival_starts(objective: Objective, best: Optimum) -> list[Array]:
-    """Those that a structure proposes at its boundary."""
+def rival_starts(objective: Objective, best: Optimum, thorough: bool = False) -> list[Array]:
+    """Those that a structure proposes."""
     covariance, starts = objective.covariance, []
     for (component, part), place in zip(covariance.parts(best.theta), covariance.places, strict=True):
-        for rival in component.structure.rivals(part, component.floor(best.context)):
+        for rival in component.structure.rivals(part, component.floor(best.context), thorough):
             starts.append(best.theta.copy())
             starts[-1][:, place] = rival
     return starts
@@ -53,7 +53,7 @@ def opposed_starts(objective: Objective, best: Optimum) -> list[Array]:
             variances, rest = covariance.units(len(best.theta)), inflation / norms**2
             for at in own:
                 variances[at][:], rest = np.split(rest, [variances[at].shape[1]])
-            theta, distant = best.theta, covariance.independent(variances)
+            theta, distant = best.theta, covariance.start(variances)
             for at in own:
                 theta = _with(theta, covariance.places[at], distant)
             starts.append(theta)
@@ -73,6 +73,19 @@ def distant_starts(objective: Objective, best: Optimum) -> list[Array]:
                 theta = _with(theta, place, distant, component.factor == f)
             starts.append(theta)
     return starts
+
+
+def noisy_starts(objective: Objective, best: Optimum) -> list[Array]:
+    """With as many effects as rows, the criterion levels off as the residual vanishes, even where that is no optimum."""
+    if not objective.saturated:
+        return []
+    covariance = objective.covariance
+    sigmas = [component.structure.covariance(part) for component, part in covariance.parts(best.theta)]
+    units = covariance.units(len(best.theta))
+    ratio = sum((s.diagonal(0, 1, 2) / unit).mean(axis=1) for s, unit in zip(sigmas, units, strict=True))
+    shrunk = [sigma / np.maximum(ratio, 1)[:, None, None] for sigma in sigmas]
+    start = covariance.nearest(shrunk, [1e-3 * unit for unit in units])
+    return [_with(best.theta, slice(covariance.width), start, ratio > 100)]
 
 
 def is_even(objective: Objective) -> Array:

@@ -19,6 +19,8 @@ from lmmcli.pls.posterior import Posterior
 from lmmcli.pls.products import Gram, Responses
 from lmmcli.pls.system import arrange
 
+_MANY_ROWS = 2000  # in larger strata the average information is as good as the observed
+
 
 def mixed(gram: Gram, precisions: Array) -> Gram:
     """The cross-products of all strata together, each weighted by its precision."""
@@ -87,11 +89,17 @@ class StratifiedObjective(Objective):
     def __len__(self) -> int:
         return 1
 
+    @property
+    def saturated(self) -> bool:
+        return bool(self.gram.count.sum() <= self.gram.columns.size)
+
     def _point(self, theta: Array, members: Array) -> Point:
         return StratifiedPoint(self, theta)
 
     def _hessian(self, point: Point, members: Array) -> Array:
-        return point.hessian(point.average)
+        rough = point.hessian(point.average)
+        affordable = self.gram.count.min() < _MANY_ROWS and self.extra * self.plan.seconds < 0.003
+        return self.observed(point, members) if affordable and self._near(point, rough)[0] else rough
 
     def observed(self, point: Point, members: Array) -> Array:
         """The random terms' block is analytic; the strata's rows are differences of the gradient."""
@@ -99,7 +107,7 @@ class StratifiedObjective(Objective):
         expected = point.average.copy()
         expected[:, :own, :own] = point.expected(self.colours(max(0.03, 0.3 * self.plan.seconds), 1))
         hessian = point.hessian(expected)
-        if self.gram.count.min() < 2000:  # in larger strata the average information is as good
+        if self.gram.count.min() < _MANY_ROWS:
             for j in range(self.extra):
                 moved = StratifiedPoint(self, point.theta + step * np.eye(self.width)[self.covariance.width + j])
                 moved.information = point.information

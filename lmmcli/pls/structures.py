@@ -47,8 +47,12 @@ class Structure(ABC):
     def bounds(self, theta: Array) -> Array:
         """How many bounds θ is on: (R,)."""
 
-    def rivals(self, theta: Array, floor: Array) -> list[Array]:
-        """Nearby points, (R, width) each, that local coordinates cannot see from θ."""
+    def start(self, variances: Array) -> Array:
+        """A plain θ with these variances (R, k)."""
+        return self.nearest(variances[:, None] * np.eye(self.k), 0 * variances)
+
+    def rivals(self, theta: Array, floor: Array, thorough: bool) -> list[Array]:
+        """Points, (R, width) each, that local coordinates cannot see from θ. If `thorough`, other likely optima too."""
         return []
 
     def covariance(self, theta: Array) -> Array:
@@ -227,12 +231,16 @@ class Correlated(Structure):
     def bounds(self, theta: Array) -> Array:
         return (theta[:, :-1] == 0).sum(axis=1) + (np.abs(self._sine(theta)) == 1)
 
-    def rivals(self, theta: Array, floor: Array) -> list[Array]:
+    def start(self, variances: Array) -> Array:
+        """Not at ρ = 0, where a term with one row in each cell cannot be told from the residual."""
+        return np.column_stack([self.scales.start(variances), np.full(len(variances), 0.5)])
+
+    def rivals(self, theta: Array, floor: Array, thorough: bool) -> list[Array]:
         """Where standard deviations vanish ρ has no gradient, yet its value decides whether they should grow."""
-        if (theta[:, :-1] > 0).all():
+        if (theta[:, :-1] > 0).all() and not thorough:
             return []
         sd = np.maximum(theta[:, :-1], 0.3 * np.sqrt(self.scales.pooled_floor(floor)))
-        return [np.column_stack([sd, np.full(len(sd), rho)]) for rho in (0.9 * self.lowest, 0.0, 0.9)]
+        return [np.column_stack([sd, np.full(len(sd), rho)]) for rho in (0.98 * self.lowest, 0.0, 0.98)]
 
 
 class CompoundSymmetry(Correlated):

@@ -9,6 +9,9 @@ from scipy.linalg import blas, lapack
 
 from lmmcli.arrays import Array
 from lmmcli.pls.blocks import spans
+from lmmcli.pls.dense import mirror
+
+_WIDE = 100
 
 
 class Supernodes:
@@ -56,11 +59,11 @@ class Supernodes:
             panel = panels[offset : offset + width * height].reshape(width, height)  # [L_JJ' L_RJ'], then [Z_JJ Z_JR]
             panel[self.trapezoid[:width, :height]] = values[start : start + width * height - width * (width - 1) // 2]
             root = lapack.dtrtri(panel[:, :width].T, lower=1)[0]
-            corner = blas.dgemm(1.0, root, root, trans_a=1)
+            corner = blas.dgemm(1.0, root, root, trans_a=1) if width < _WIDE else _squared(root)
             while fronts and fronts[-1][0] != parent:
                 fronts.pop()
             if fronts:
-                outer = fronts[-1][1].take(relative, axis=0).take(relative, axis=1)
+                outer = _submatrix(fronts[-1][1], relative)
                 y = blas.dgemm(1.0, panel[:, width:].T, root)
                 across = blas.dgemm(-1.0, outer.T, y)
                 corner = blas.dgemm(-1.0, y, across, 1.0, corner, trans_a=1, overwrite_c=1)
@@ -73,3 +76,16 @@ class Supernodes:
                     front[width:, :width], front[width:, width:] = across, outer
                 fronts.append((node, front))
         return panels[self.wanted]
+
+
+def _squared(root: Array) -> Array:
+    """root'root for a lower triangle, in a sixth of a general product's operations."""
+    square = lapack.dlauum(root, lower=1)[0]
+    mirror(square[None])
+    return square
+
+
+def _submatrix(front: Array, index: Array) -> Array:
+    if 8 * len(index) < len(front):
+        return front.ravel().take(index[:, None] * len(front) + index)
+    return front.take(index, axis=0).take(index, axis=1)
