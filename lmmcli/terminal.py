@@ -12,5 +12,10 @@ def harmless(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def legible(path: str) -> str:
+    """A file's name may be any bytes. Spell out those that are not text."""
+    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def wrapped(text: str) -> str:
     return textwrap.fill(harmless(text), _WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)

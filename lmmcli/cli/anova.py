@@ -29,10 +29,9 @@ def command(**options: Any) -> int:
     over the levels of the factors that it interacts with. No result depends on the contrast coding.
     """
     with Job(options) as job:
-        from lmmcli.inference.methods import check_method
-        from lmmcli.report.anova import anova_report
+        from lmmcli.report.anova import ask, tests_report
 
-        check_method(job.spec(), options["ddf"])
-        fit = job.fit()
-        job.write(anova_report(fit.solution, options["ddf"], options["type"], options["test"]))
+        question = ask(problem := job.prepare(), options["type"], options["test"])
+        fit = job.fit(problem)
+        job.write(job.shown(tests_report(fit.solution, options["ddf"], question)))
     return 0 if fit.converged else INCOMPLETE

@@ -37,5 +37,5 @@ def command(**options: Any) -> int:
         formulas = options["formula"]
         choices = options["reml"], options["bootstrap"], options["seed"]
         report = compare_report(options["data"], formulas, job.spec(formulas[0]), job.settings, *choices)
-        job.write(formulas_above(report) if job.format == "table" else report)
+        job.write(job.shown(formulas_above(report) if job.format == "table" else report))
     return 0 if report.scalars["converged"] else INCOMPLETE

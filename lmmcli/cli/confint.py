@@ -47,10 +47,14 @@ def command(**options: Any) -> int:
     intervals.
     """
     with Job(options) as job:
+        from lmmcli.inference.intervals import check_request
         from lmmcli.report.intervals import confint_report
 
         connect(job)
-        choices = (options[name] for name in ("method", "level", "parameter", "ddf", "replicates", "seed"))
-        report = confint_report(job.fit().solution, *choices)
-        job.write(report)
+        problem, request = job.prepare(), [options[name] for name in ("method", "level", "parameter")]
+        check_request(problem.model, *request)
+        report = confint_report(
+            job.fit(problem).solution, *request, *(options[n] for n in ("ddf", "replicates", "seed"))
+        )
+        job.write(job.shown(report))
     return 0 if report.scalars["converged"] else INCOMPLETE

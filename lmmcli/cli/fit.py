@@ -35,15 +35,14 @@ def command(**options: Any) -> int:
     """
     _check_files(options)
     with Job(options) as job:
-        from lmmcli.model.prepare import prepare
         from lmmcli.report.dry_run import dry_run_report
         from lmmcli.report.fit_text import for_reading
 
         connect(job)
         if options["dry_run"]:
-            job.write(dry_run_report(prepare(options["data"], job.spec(), job.settings)))
+            job.write(dry_run_report(job.prepare()))
             return 0
-        fit = job.fit()
+        fit = job.fit(job.prepare())
         if options["save"]:
             job.settings.phase("saving")
             fit.saved.write(job.enter_context(atomic_file(options["save"])))

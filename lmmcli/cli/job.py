@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from lmmcli import __version__
 from lmmcli.cli import signals
-from lmmcli.cli.options import FORMATS
+from lmmcli.cli.options import FORMATS, check_values
 from lmmcli.cli.progress import ProgressDisplay
 from lmmcli.cli.runtime import configure
 from lmmcli.errors import LmmError, UsageError
@@ -19,10 +19,11 @@ from lmmcli.files import atomic_file, check_outputs
 from lmmcli.notes import Note
 from lmmcli.resources import available_memory, available_threads
 from lmmcli.spec import ModelSpec
-from lmmcli.terminal import wrapped
+from lmmcli.terminal import legible, wrapped
 
 if TYPE_CHECKING:
     from lmmcli.api import Fit
+    from lmmcli.model.prepare import Problem
     from lmmcli.model.settings import Settings
     from lmmcli.report.report import Report
 
@@ -40,13 +41,22 @@ _INPUTS = ("data", "model", "spec")
 _OUTPUTS = ("output", "save", "report")
 
 
+def _recorded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _recorded(item) for key, item in value.items()}
+    return legible(value) if isinstance(value, str) else value
+
+
 class Job(ExitStack):
     """A context for one command, made from all its options. Files that it opens appear only if it succeeds."""
 
     def __init__(self, options: dict[str, Any], formats: tuple[str, ...] = FORMATS) -> None:
         super().__init__()
+        check_values(options)
         self.options = options
         self.output = None if options["output"] == "-" else options["output"]
+        if not self.output and sys.stdout is None:
+            raise LmmError("Cannot write the result: standard output is closed. Add -o FILE.")
         self.format = self._format(formats)
         self.threads = options["threads"] or available_threads()
         inputs = [options.get(name) for name in _INPUTS]
@@ -85,14 +95,22 @@ class Job(ExitStack):
         given.update(formula=formula or given["formula"], reml=given["reml"] is not False)
         return ModelSpec(**given)
 
-    def fit(self) -> "Fit":
-        from lmmcli.api import Fit
-        from lmmcli.inference.methods import check_method
+    def prepare(self) -> "Problem":
+        """All but the search, so that a command can check its request against the model first."""
+        from lmmcli.inference.methods import check_method, check_problem
         from lmmcli.model.prepare import prepare
-        from lmmcli.model.solution import solve
 
         check_method(spec := self.spec(), ddf := self.options.get("ddf", "none"))
-        fit = Fit(solve(prepare(self.options["data"], spec, replace(self.settings, progress=self._fitting))), ddf)
+        problem = prepare(self.options["data"], spec, replace(self.settings, progress=self._fitting))
+        if not self.options.get("dry_run"):
+            check_problem(problem, ddf)
+        return problem
+
+    def fit(self, problem: "Problem") -> "Fit":
+        from lmmcli.api import Fit
+        from lmmcli.model.solution import solve
+
+        fit = Fit(solve(problem), self.options.get("ddf", "none"))
         self.settings.phase("summarizing")
         signals.stop_at_once(False)
         return fit
@@ -110,7 +128,7 @@ class Job(ExitStack):
         versions = {name: getattr(sys.modules[name], "__version__", None) for name in libraries}
         return {
             "versions": {"lmmfit": __version__, "python": platform.python_version(), **versions},
-            "options": self.options
+            "options": _recorded(self.options)
             | {"format": self.format, "threads": self.threads, "max_memory": self.settings.max_memory},
         }
 
@@ -129,6 +147,11 @@ class Job(ExitStack):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # what is buffered has nowhere to go
             if not isinstance(error, BrokenPipeError):
                 raise LmmError(f"Cannot write the result: {error.strerror or error}.") from None
+
+    def shown(self, report: "Report") -> "Report":
+        """With only the tables that --show names."""
+        show = self.options["show"]
+        return report if show is None else replace(report, tables={name: report.tables[name] for name in show})
 
     def write(self, report: "Report") -> None:
         """The result in the chosen format, and its notes on standard error."""

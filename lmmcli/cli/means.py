@@ -1,6 +1,5 @@
 """lmmfit means"""
 
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -46,19 +45,20 @@ def command(**options: Any) -> int:
     """
     with Job(options) as job:
         from lmmcli.formula import parse_formula
-        from lmmcli.inference.grid import grid_columns
-        from lmmcli.inference.methods import check_method
-        from lmmcli.report.means import means_report
+        from lmmcli.inference.grid import grid_columns, make_axes
+        from lmmcli.model.confidence import check_level
+        from lmmcli.report.means import grid_report, without_flags
 
         formula, show = parse_formula(options["formula"]), options["show"]
         of = [name for text in options["of"] for name in ([text] if text in formula.columns else _split(text))]
         at = {name: _split(text) for name, text in options["at"].items()}
-        check_method(job.spec(), options["ddf"])
+        check_level(options["level"])
         grid_columns(formula, of, at)
-        fit = job.fit()
+        axes = make_axes(problem := job.prepare(), of, at)
+        fit = job.fit(problem)
         pairs = options["pairs"] if show is None else "contrasts" in show
-        report = means_report(fit.solution, options["ddf"], of, at, pairs, options["level"])
-        job.write(report if show is None else replace(report, tables={name: report.tables[name] for name in show}))
+        report = job.shown(grid_report(fit.solution, options["ddf"], of, axes, pairs, options["level"]))
+        job.write(without_flags(report) if job.format == "table" else report)
     return 0 if fit.converged else INCOMPLETE
 
 

@@ -12,6 +12,8 @@ from lmmcli.spec import DDF_METHODS, FACTORIZATIONS
 
 Decorator = Callable[[Any], Any]
 FORMATS = ("table", "json", "csv", "parquet")
+_PATHS = ("data", "model", "spec", "output", "save", "report")  # a file's name may be any bytes
+_UNSHARED = ("ddf", "robust", "show", "format", "seed", "jobs", "scheduler")  # one spec may serve several commands
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -39,7 +41,7 @@ def _load_spec(ctx: click.Context, _: click.Parameter, path: str | None) -> str 
     ctx.default_map = {}
     for key, value in entries.items():
         if key not in options:
-            if key in ("ddf", "show", "format", "seed", "robust"):  # one file may serve several commands
+            if key in _UNSHARED:
                 continue
             raise UsageError(f"{path} sets {key!r}, which is not an option of `lmmfit {ctx.info_name}`.")
         if isinstance(value, dict):
@@ -62,10 +64,21 @@ def assignments(ctx: click.Context, option: click.Parameter, values: tuple[str, 
     return {name: value for name, _, value in pairs}
 
 
+def check_values(options: dict[str, Any]) -> None:
+    """An empty value is usually an unset shell variable, and must not pass for an option that was left out."""
+    for name, value in options.items():
+        flag = "DATA" if name == "data" else f"--{name.replace('_', '-')}"
+        for text in (item for item in (value if isinstance(value, tuple) else [value]) if isinstance(item, str)):
+            if not text and name not in ("na", "prefix"):
+                raise UsageError(f"{flag} is empty.")
+            if name not in _PATHS and re.search("[\udc80-\udcff]", text):
+                raise UsageError(f"{flag} is not text in the encoding of this terminal's locale.")
+
+
 def _size(ctx: click.Context, option: click.Parameter, value: str | None) -> int | None:
     if value is None:
         return None
-    if not (match := re.fullmatch(r"(\d+\.?\d*) ?([KMGT]?)(I?B)?", value.upper())):
+    if not (match := re.fullmatch(r"(\d+\.?\d*) ?([KMGT]?)(I?B)?", value.upper())) or float(match[1]) == 0:
         raise click.BadParameter(f"{value!r} is not a size such as 500M or 8G")
     return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
 

@@ -37,5 +37,5 @@ def command(**options: Any) -> int:
 
         question = Question(*(options[name] for name in ("population", "interval", "level", "keep")))
         job.settings.phase("loading")
-        job.write(prediction_report(read_model(options["model"]), options["data"], question, job.settings))
+        job.write(job.shown(prediction_report(read_model(options["model"]), options["data"], question, job.settings)))
     return 0

@@ -31,8 +31,9 @@ def command(**options: Any) -> int:
     reads, for the rows that it used.
     """
     with Job(options, _FORMATS) as job:
-        from lmmcli.report.simulated import simulate_report
+        from lmmcli.report.simulated import response_names, simulate_report
 
-        report = simulate_report(job.fit().solution, options["replicates"], options["seed"], options["prefix"])
+        response_names(problem := job.prepare(), options["replicates"], options["prefix"])
+        report = simulate_report(job.fit(problem).solution, options["replicates"], options["seed"], options["prefix"])
         job.write(report)
     return 0 if report.scalars["converged"] else INCOMPLETE

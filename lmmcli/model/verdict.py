@@ -10,6 +10,8 @@ from lmmcli.model.estimates import Estimates
 from lmmcli.model.terms import RandomPart
 from lmmcli.notes import Note
 
+_TERM, _FORMULA = 45, 75  # a longer term or formula, in characters, is not spelled out
+
 
 def verdict_notes(estimates: Estimates, at: int) -> list[Note]:
     """The notes on one of the responses."""
@@ -25,7 +27,7 @@ def verdict_notes(estimates: Estimates, at: int) -> list[Note]:
                 notes.append(Note("singular", _singular_message(estimates, number, theta)))
             vacuous = bounded and part.term.structure in ("cs", "ar1")  # ρ means nothing without variances
             if optimum.flat[at, model.covariance.steps[part.component]].sum() > 0.05 and not vacuous:
-                level.append(part.term.label)
+                level.append(_brief(part.term))
     if estimates.noiseless[at]:
         notes.append(Note("singular", "Singular fit: the residual variance is zero, to the precision of the search."))
     elif level:
@@ -39,14 +41,20 @@ def verdict_notes(estimates: Estimates, at: int) -> list[Note]:
     return notes
 
 
+def _brief(term: RandomTerm) -> str:
+    if len(term.label) <= _TERM or len(term.terms.terms) < 2:
+        return term.label
+    return f"({term.terms.terms[0].label} + ... | {term.group.name})"
+
+
 def _singular_message(estimates: Estimates, number: int, theta: Array) -> str:
     model = estimates.model
     part, formula = model.parts[number], model.design.encoding.formula
     assert part.component is not None
     term, component = part.term, model.covariance.components[part.component]
-    factor = part.to_user @ component.structure.factor(theta)[0]
+    factor, label = part.to_user @ component.structure.factor(theta)[0], _brief(part.term)
     if not factor.any():
-        return f"Singular fit: {term.label} has no variance." + _advice(formula, number, None, "The same fit")
+        return f"Singular fit: {label} has no variance." + _advice(formula, number, None, "The same fit")
     owners = model.design.encoding.random[number].owners - term.terms.intercept
     if zero := [name for name, row in zip(part.names, factor, strict=True) if not row.any()]:
         alive = set(owners[factor.any(axis=1)])
@@ -57,46 +65,51 @@ def _singular_message(estimates: Estimates, number: int, theta: Array) -> str:
             if numeric and term.structure == "diag"
             else ""
         )
-        return f"Singular fit: in {term.label}, {', '.join(zero)} has no variance.{advice}"
+        return f"Singular fit: in {label}, {', '.join(zero)} {'has' if len(zero) == 1 else 'have'} no variance.{advice}"
     if term.structure != "us":
-        return f"Singular fit: the correlation in {term.label} is at its bound, {theta[0, -1]:.3g}."
+        return f"Singular fit: the correlation in {label} is at its bound, {theta[0, -1]:.3g}."
+    rank = int(np.count_nonzero(factor.any(axis=0)))
     if len(factor) == 2:
         collapse = f"the correlation of {' and '.join(part.names)} is {'+' if factor[0] @ factor[1] > 0 else '-'}1"
     else:
-        rank = np.count_nonzero(factor.any(axis=0))
-        collapse = (
-            f"the covariance has rank {rank} of {len(factor)}, and {_null_direction(part, factor)} has no variance"
-        )
-    simpler = _without_weakest(term, owners, np.linalg.norm(factor, axis=1))
-    return f"Singular fit: in {term.label}, {collapse}." + _advice(formula, number, simpler, "A simpler model")
+        collapse = f"the covariance has rank {rank} of {len(factor)}, and {_null_direction(part, factor, rank)}"
+    simpler = _strongest(term, owners, np.linalg.norm(factor, axis=1), rank)
+    return f"Singular fit: in {label}, {collapse}." + _advice(formula, number, simpler, "A simpler model")
 
 
-def _null_direction(part: RandomPart, factor: Array) -> str:
-    """A combination of the term's effects that does not vary: the first that the earlier ones determine."""
+def _null_direction(part: RandomPart, factor: Array, rank: int) -> str:
+    """The first of the term's effects that the earlier ones determine, with the combination if that is short."""
     sd = np.linalg.norm(factor, axis=1)
-    rank = np.count_nonzero(factor.any(axis=0))
     weights = np.linalg.svd((factor / sd[:, None])[: rank + 1])[0][:, -1]
-    shown = np.flatnonzero(np.abs(weights) > 1e-3)
+    *earlier, last = np.flatnonzero(np.abs(weights) > 1e-3)
+    if len(earlier) > 2:
+        return f"{part.names[last]} is a combination of the effects before it"
     weights = weights / sd[: rank + 1]
-    weights /= weights[shown[-1]]
-    return " ".join(f"{weights[j]:+.3g}*{part.names[j]}" for j in shown[::-1]).removeprefix("+1*")
+    others = (
+        f" {'-' if w < 0 else '+'} {abs(w):.3g}*{part.names[j]}" for j in earlier for w in [weights[j] / weights[last]]
+    )
+    return f"{part.names[last]}{''.join(others)} has no variance"
 
 
-def _without_weakest(term: RandomTerm, owners: Array, sd: Array) -> RandomTerm:
-    """Drop the slope with the least variance among those of the highest degree."""
-    slopes = term.terms.terms
-    highest = max(len(slope.variables) for slope in slopes)
-    candidates = [j for j, slope in enumerate(slopes) if len(slope.variables) == highest]
-    weakest = min(candidates, key=lambda j: sd[owners == j].max())
-    kept = tuple(slope for j, slope in enumerate(slopes) if j != weakest)
-    return replace(term, terms=Terms(term.terms.intercept or not kept, kept))
+def _strongest(term: RandomTerm, owners: Array, sd: Array, rank: int) -> RandomTerm:
+    """Drop slopes, those of the highest degree and least variance first, until at most `rank` effects are left."""
+    slopes, left = dict(enumerate(term.terms.terms)), len(owners)
+    for j in sorted(slopes, key=lambda j: (-len(slopes[j].variables), sd[owners == j].max(initial=0))):
+        if left > rank:
+            left -= int(np.count_nonzero(owners == j))
+            del slopes[j]
+    return replace(term, terms=Terms(term.terms.intercept or not slopes, tuple(slopes.values())))
 
 
 def _advice(formula: Formula, number: int, simpler: RandomTerm | None, lead: str) -> str:
+    """The whole formula, or only what changes if that would be long."""
     random = [*formula.random[:number], *([simpler] if simpler else []), *formula.random[number + 1 :]]
     if not random:
         return " The fit is that of ordinary least squares."
-    fixed = [term.label for term in (*formula.fixed.terms, *formula.offsets)]
+    fixed = [term.label for term in formula.fixed.terms] + [offset.label for offset in formula.offsets]
     if not (formula.fixed.intercept and fixed):
         fixed.insert(0, str(int(formula.fixed.intercept)))
-    return f" {lead}: {formula.response.label} ~ {' + '.join([*fixed, *(term.label for term in random)])}"
+    whole = f"{formula.response.label} ~ {' + '.join([*fixed, *(term.label for term in random)])}"
+    if len(whole) <= _FORMULA:
+        return f" {lead}: {whole}"
+    return f" {lead} has {simpler.label} in its place." if simpler else f" {lead} results without it."

@@ -1,14 +1,17 @@
 """The report of F tests."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lmmcli.arrays import Array
 from lmmcli.design.design import Design
 from lmmcli.inference.anova import covariates, f_table, term_hypotheses
 from lmmcli.inference.hypotheses import read_hypothesis
 from lmmcli.inference.methods import method_of
+from lmmcli.model.prepare import Problem
 from lmmcli.model.solution import Solution
 from lmmcli.notes import Note
 from lmmcli.report.report import Report, make_table
@@ -16,14 +19,32 @@ from lmmcli.report.summary import for_response
 from lmmcli.report.tested import listed, tested_fit
 
 
+@dataclass(frozen=True)
+class Question:
+    """What is to be tested. It needs no fit, so its faults show before the search."""
+
+    type: int
+    contrasts: dict[str, Array]
+    written: dict[str, tuple[Array, Array]]  # the contrasts and values of the user's own hypotheses
+
+
+def ask(problem: Problem, type: int, tests: Sequence[str]) -> Question:
+    read = {
+        text: read_hypothesis(text, problem.model.design) for text in ([tests] if isinstance(tests, str) else tests)
+    }
+    return Question(type, {text: pair[0] for text, pair in read.items()} or term_hypotheses(problem, type), read)
+
+
 def anova_report(solution: Solution, ddf: str = "satterthwaite", type: int = 2, tests: Sequence[str] = ()) -> Report:
     """The table `anova`: a row for each fixed term, or else for each of `tests`."""
-    design = solution.model.design
-    read = {text: read_hypothesis(text, design) for text in ([tests] if isinstance(tests, str) else tests)}
+    return tests_report(solution, ddf, ask(solution.problem, type, tests))
+
+
+def tests_report(solution: Solution, ddf: str, question: Question) -> Report:
+    design, type, read = solution.model.design, question.type, question.written
     method = method_of(solution, ddf)
     solution.problem.settings.phase("testing")
-    hypotheses = {text: pair[0] for text, pair in read.items()} or term_hypotheses(solution.problem, type)
-    table = for_response(f_table(method, hypotheses, {text: pair[1] for text, pair in read.items()}), 0)
+    table = for_response(f_table(method, question.contrasts, {text: pair[1] for text, pair in read.items()}), 0)
     if read:
         table["estimate"], table["std_error"] = np.full((2, len(read)), np.nan)
         for at, (contrasts, values) in enumerate(read.values()):

@@ -10,9 +10,11 @@ from lmmcli.terminal import harmless, wrapped
 
 _ROWS = {"modes": 6}  # how many rows of a table are shown, unless it is the only one
 _DEFAULT_ROWS = 60
+_WIDEST_CELL = 80  # a longer label shifts the rest of its own row, and no other
 _TITLES = {
     "random": "Random effects",
     "residual": "Residual variances",
+    "structures": "Structured correlations (for ar1, between neighbours)",
     "fixed": "Fixed effects",
     "modes": "Conditional modes",
     "vcov": "Covariance of the coefficients",
@@ -26,10 +28,12 @@ def formatted(name: str, values: list[Any]) -> list[str]:
     numbers = [abs(v) for v in values if isinstance(v, float) and 0 < abs(v) < float("inf")]
     if name in ("p", "q") or name.startswith("p_"):
         return [
-            "" if v is None else "<1e-300" if v < 1e-300 else f"{v:.1e}" if v < 1e-4 else f"{v:.4f}" for v in values
+            "" if v is None else "<1e-300" if v < 1e-300 else f"{v:.1e}" if v < 1e-3 else f"{v:.4f}" for v in values
         ]
     spec = ".0f"
-    if numbers:
+    if name.startswith("["):  # a column of a triangle of correlations
+        spec = ".2f"
+    elif numbers:
         high, low = (int(f"{v:e}".split("e")[1]) for v in (max(numbers), min(numbers)))
         decimals = _DECIMALS.get(name, max(0, 4 - high, 2 - low))
         spec = f".{decimals}f" if decimals + max(high, 0) <= 9 or name in _DECIMALS else ".5g"
@@ -49,7 +53,8 @@ def table_lines(table: pa.Table) -> list[str]:
         if column.null_count < len(table):
             cells = [harmless(field.name), *formatted(field.name, column.to_pylist())]
             widths = [*map(_width, cells)]
-            pads = [" " * (widest - width) for widest in [max(widths)] for width in widths]
+            widest = max((width for width in widths if width <= _WIDEST_CELL), default=0)
+            pads = [" " * (widest - width) for width in widths]
             left = pa.types.is_string(field.type)
             columns.append([cell + pad if left else pad + cell for cell, pad in zip(cells, pads, strict=True)])
     return [(" " + "  ".join(row)).rstrip() for row in zip(*columns, strict=True)]

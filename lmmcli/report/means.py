@@ -1,17 +1,19 @@
 """The report of marginal means."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
-from lmmcli.errors import UsageError
 from lmmcli.formula import Formula, Name
 from lmmcli.inference.grid import Axis, make_axes
 from lmmcli.inference.means import Columns, marginal_means, means_table, pairs_table
 from lmmcli.inference.methods import method_of
+from lmmcli.model.confidence import check_level
 from lmmcli.model.solution import Solution
 from lmmcli.notes import Note
-from lmmcli.report.report import Report, make_table
+from lmmcli.report.report import Report, make_table, pieces
 from lmmcli.report.tested import listed, tested_fit
 
 Value = str | float
@@ -26,11 +28,16 @@ def means_report(
     level: float = 0.95,
 ) -> Report:
     """The table `means`, and with `pairs` the table `contrasts`. `at` gives columns one value or several."""
-    if not 0 < level < 1:
-        raise UsageError(f"The level must lie between 0 and 1, not {level}.")
+    check_level(level)
     of = [of] if isinstance(of, str) else list(of)
     given = {name: [*map(str, np.atleast_1d(np.array(values, object)))] for name, values in (at or {}).items()}
-    axes = make_axes(solution.problem, of, given)
+    return grid_report(solution, ddf, of, make_axes(solution.problem, of, given), pairs, level)
+
+
+def grid_report(
+    solution: Solution, ddf: str, of: list[str], axes: dict[str, Axis], pairs: bool, level: float
+) -> Report:
+    """The same, for axes that were made before the fit."""
     means, method = marginal_means(solution.problem, axes, of), method_of(solution, ddf)
     solution.problem.settings.phase("averaging")
     tables = {"means": means_table(method, means, level)}
@@ -43,6 +50,12 @@ def means_report(
     notes = [*solution.notes, *_formula_notes(solution.model.design.encoding.formula, axes, of), *_lost(tables)]
     scalars |= {"of": of, "level": level, "grid": grid}
     return Report(scalars, {name: make_table(table) for name, table in tables.items()}, notes, heading)
+
+
+def without_flags(report: Report) -> Report:
+    """For reading: a row without numbers shows by itself that it is not estimable."""
+    tables = {name: pa.concat_tables(pieces(table)).drop_columns("estimable") for name, table in report.tables.items()}
+    return replace(report, tables=tables)
 
 
 def _grid_lines(others: Mapping[str, Axis]) -> Iterator[str]:

@@ -98,6 +98,9 @@ def _random(solution: Solution, tables: Mapping[str, pa.Table]) -> Iterator[str]
     yield markup.table(_with_sd_first(tables["random"].drop_columns("share")))
     if "correlations" in tables:
         yield markup.table(tables["correlations"])
+    if "structures" in tables:
+        yield element("p", "Structured correlations (for ar1, between neighbours):")
+        yield markup.table(tables["structures"])
     if "residual" in tables:
         yield element("p", f"Residual variances by {solution.model.spec.variance_by}:")
         yield markup.table(_with_sd_first(tables["residual"]))

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from lmmcli.design.survey import take_rows
 from lmmcli.errors import LmmError
+from lmmcli.model.prepare import Problem
 from lmmcli.model.simulate import Draws, Population, check_count, chosen_seed
 from lmmcli.model.solution import Solution
 from lmmcli.notes import Note
@@ -15,16 +16,22 @@ from lmmcli.resources import size_text
 from lmmcli.table import Chunk, to_arrow
 
 
-def simulate_report(solution: Solution, count: int = 1, seed: int | None = None, prefix: str = "sim") -> Report:
-    """The table `simulated`, in pieces, with a row for each row that the fit used."""
+def response_names(problem: Problem, count: int, prefix: str) -> list[str]:
+    """Refuses what cannot be simulated. It needs no fit, so it can come before the search."""
     check_count(count)
-    model, problem = solution.model, solution.problem
+    model = problem.model
     rows = problem.data.census.usable if model.spec.totals_by else 64
     if (need := count * (2000 + 24 * (model.design.columns.q + rows))) > problem.settings.max_memory:
         raise LmmError(f"{count:,} responses need about {size_text(need)}, more than --max-memory. Ask for fewer.")
     names = [f"{prefix}{number}" for number in range(1, count + 1)]
     if taken := set(names) & set(problem.data.needs.columns):
         raise LmmError(f"The model reads a column {min(taken)!r} already; choose another --prefix.")
+    return names
+
+
+def simulate_report(solution: Solution, count: int = 1, seed: int | None = None, prefix: str = "sim") -> Report:
+    """The table `simulated`, in pieces, with a row for each row that the fit used."""
+    model, names = solution.model, response_names(solution.problem, count, prefix)
     seed, notes = chosen_seed(seed)
     scalars = {"formula": model.spec.formula, "method": model.spec.method, "nobs": model.nobs}
     scalars |= {"converged": bool(solution.estimates.optimum.converged[0]), "responses": count, "seed": seed}

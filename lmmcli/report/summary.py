@@ -94,6 +94,12 @@ def groups_table(estimates: Estimates) -> Stacked:
     return {"group": [grouping.name for grouping in groupings], "levels": levels}
 
 
+def _std_error(estimates: Estimates, variance: Array, slopes: Array) -> Array:
+    """Found relative to the variance, whose square may be out of range. A variance of zero has none."""
+    unit = np.where(variance > 0, variance, np.nan)
+    return unit * np.sqrt(estimates.sampling_variance(np.ones_like(unit), slopes / unit[..., None]))
+
+
 def random_table(estimates: Estimates, errors: bool) -> Stacked:
     """`share` is the whole term's part of the random and residual variance, and stands in its first row."""
     parts, (_, terms, residual) = estimates.model.parts, estimates.variance_shares
@@ -104,7 +110,7 @@ def random_table(estimates: Estimates, errors: bool) -> Stacked:
     )
     if errors:
         slopes = np.hstack([estimates.covariance_slopes(part).diagonal(0, 2, 3).mT for part in parts])
-        error = np.where(variance > 0, np.sqrt(estimates.sampling_variance(variance, slopes)), np.nan)
+        error = _std_error(estimates, variance, slopes)
     return {
         "group": [part.group for part in parts for _ in part.names],
         "term": [name for part in parts for name in part.names],
@@ -138,9 +144,7 @@ def residual_table(estimates: Estimates, errors: bool) -> Stacked:
     if errors:
         own = np.eye(variance.shape[1], estimates.objective.size, estimates.model.covariance.size - 1)
         own[0] = 0
-        error = np.sqrt(
-            estimates.sampling_variance(variance, variance[..., None] * (own - estimates.point.shrink[:, None]))
-        )
+        error = _std_error(estimates, variance, variance[..., None] * (own - estimates.point.shrink[:, None]))
     levels = list(strata.levels) if strata else [RESIDUAL]
     return {
         "level": levels,

@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from lmmcli.errors import LmmError, UsageError
+from lmmcli.terminal import legible
 
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"} | {
     b"BZh%d" % level: "bz2" for level in range(1, 10)
@@ -52,7 +53,7 @@ class Origin(NamedTuple):
         return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
 
     def open(self) -> pa.NativeFile:
-        return pa.BufferReader(self.content) if isinstance(self.content, bytes) else pa.OSFile(str(self.content))
+        return pa.BufferReader(self.content) if isinstance(self.content, bytes) else pa.OSFile(bytes(self.content))
 
     def head(self, size: int) -> bytes:
         with io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content.open("rb") as file:
@@ -62,7 +63,7 @@ class Origin(NamedTuple):
         """All the bytes, without a copy."""
         if isinstance(self.content, bytes):
             return pa.py_buffer(self.content)
-        with pa.memory_map(str(self.content)) as file:
+        with pa.memory_map(bytes(self.content)) as file:
             return file.read_buffer()
 
     def transcoded(self, encoding: str, memory: int) -> "Origin":
@@ -77,7 +78,7 @@ class Origin(NamedTuple):
 
 def open_origin(path: str, memory: int) -> Origin:
     """The bytes of a file, a pipe or "-". A copy of over `memory` bytes goes to a temporary file."""
-    name = "standard input" if path == "-" else path
+    name = "standard input" if path == "-" else legible(path)
     with blaming(name):
         if path == "-":
             if sys.stdin is None or sys.stdin.isatty():
