@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from lmmcli import __version__
-from lmmcli.batch.workers import Task, Workers, keep_to_one_thread
+from lmmcli.batch.workers import Function, Workers, keep_to_one_thread
 from lmmcli.design.passes import in_order
 from lmmcli.errors import LmmError
 
@@ -48,7 +48,7 @@ class Cluster(Workers):
         self._slots: list[str] = []  # a worker's address for each of its threads
         self._looked = -float("inf")
 
-    def _results(self, function: Task, items: Sequence[Any]) -> Generator[Any, None, None]:
+    def _results(self, function: Function, items: Sequence[Any]) -> Generator[Any, None, None]:
         token, turns = uuid.uuid4().hex, count()
         with self._blamed():
             with warnings.catch_warnings(action="ignore"):  # a task survives lost workers; scattered data would not

@@ -102,7 +102,7 @@ class Batch:
         text, pieces, start = self.formula.text, [], 0
         for position in sorted({node.position for node in nodes}):
             pieces.append(text[start:position])
-            start = position + len(PLACEHOLDER) + 2 * (text[position] == "`")
+            start = position + len(f"`{PLACEHOLDER}`" if text[position] == "`" else PLACEHOLDER)
         return [*pieces, text[start:]]
 
     def formula_for(self, response: str) -> str:
@@ -203,4 +203,4 @@ def _levels(chunk: Chunk, by: str, name: str) -> tuple[list[Level], tuple[Note, 
     if not firsts:
         raise LmmError(f"--by {by} has no values in {name}.")
     note = Note("rows_dropped", f"Dropped {len(missing)} of {chunk.size} rows for missing values of --by {by}.")
-    return [firsts[row] for row in sorted(firsts)], (note,) * bool(len(missing))
+    return [firsts[row] for row in sorted(firsts)], (note,) if len(missing) else ()

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from lmmcli.batch.run import Block, Tally
+from lmmcli.batch.blocks import Block, Tally
 from lmmcli.errors import LmmError
 
 _SYNC_SECONDS = 5  # a killed process loses nothing that was written; a power cut loses at most this much
@@ -62,9 +62,8 @@ class Journal:
             return found
         try:
             earlier = json.loads(first)
-            check_same(
-                earlier["lmmfit_journal"], header["lmmfit_journal"], earlier["fits"] == header["fits"], self.path
-            )
+            same_fits = earlier["fits"] == header["fits"]
+            check_same(earlier["lmmfit_journal"], header["lmmfit_journal"], same_fits, self.path)
         except (ValueError, KeyError):
             raise LmmError(f"{self.path} is damaged. Leave out --resume to start again.") from None
         end = len(first)

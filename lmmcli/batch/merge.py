@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lmmcli.batch.run import Block, Tally
+from lmmcli.batch.blocks import Block, Tally
 from lmmcli.errors import LmmError
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from lmmcli.batch.workers import Task, Workers, keep_to_one_thread
+from lmmcli.batch.workers import Function, Workers, keep_to_one_thread
 from lmmcli.design.passes import in_order
 from lmmcli.errors import LmmError
 
@@ -28,7 +28,7 @@ class Processes(Workers):
         super().__init__()
         self.count = count
 
-    def _results(self, function: Task, items: Sequence[Any]) -> Generator[Any, None, None]:
+    def _results(self, function: Function, items: Sequence[Any]) -> Generator[Any, None, None]:
         count = min(self.count, len(items))
         with threadpool_limits(1), ExitStack() as stack:  # also when alone, so that sums round alike
             if count < 2:
@@ -43,7 +43,7 @@ class Processes(Workers):
                 yield future.result()
 
 
-def _start(function: Task, stack: ExitStack) -> Connection:
+def _start(function: Function, stack: ExitStack) -> Connection:
     forkable = sys.platform == "linux" and "sksparse" not in sys.modules  # CHOLMOD's OpenMP hangs after a fork
     context: Any = multiprocessing.get_context("fork" if forkable else "spawn")
     ours, theirs = context.Pipe()
@@ -72,7 +72,7 @@ def _ask(idle: SimpleQueue[Connection], item: Any) -> Any:
     return result
 
 
-def _serve(function: Task, pipe: Connection) -> None:
+def _serve(function: Function, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()

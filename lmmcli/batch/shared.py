@@ -12,10 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from lmmcli.arrays import Array
+from lmmcli.batch.gaps import keeps_structure, levels_present, unexplained_each
 from lmmcli.design.conditioning import Conditioner, unexplained
 from lmmcli.design.constants import learn_constants
 from lmmcli.design.expressions import evaluate
-from lmmcli.design.frame import Frame
 from lmmcli.design.passes import Passes
 from lmmcli.design.rank import Sweep, sweep
 from lmmcli.errors import LmmError
@@ -26,12 +26,10 @@ from lmmcli.model.prepare import Model, Problem
 from lmmcli.model.solution import lost_digits
 from lmmcli.notes import Note
 from lmmcli.pls.accumulate import Accumulator, Rows
-from lmmcli.pls.blocks import sum_by
 from lmmcli.pls.products import Gram, Responses
 from lmmcli.pls.search import find_optimum
 from lmmcli.table.source import held_in_memory
 
-_CONDITION = 1e-4  # the least eigenvalue of scaled cross-products that is plainly not zero
 _LEFT = 1e-3  # the share of a response's squares that X must leave, or its shift was poor
 _GAP_ENTRIES = 4_000_000  # in the weighted columns of one stack of responses with gaps
 
@@ -62,8 +60,7 @@ class SharedDesign:
         """From the values of {} in all rows, (R, rows)."""
         y = self._responses(columns)[:, self.usable]
         present = ~np.isnan(columns[:, self.usable])
-        sound = (np.abs(y) < 1e100).sum(axis=1, where=present) == (counts := present.sum(axis=1))
-        sound &= counts > self.design.columns.p
+        sound = (np.abs(y) < 1e100).all(axis=1, where=present) & (present.sum(axis=1) > self.design.columns.p)
         complete = present.all(axis=1)
         groups = [np.flatnonzero(sound & complete)]
         if not (self.model.plan.sparse or self.model.bases):
@@ -100,9 +97,9 @@ class SharedDesign:
         else:
             rows = replace(rows, weights=present * (1.0 if rows.weights is None else rows.weights))
             gram, responses = self._gram(rows, len(y)), self._products(rows, residuals)
-            levels = _levels_present(rows, gram, present)
-            left, weight = _unexplained_each(gram, model.gram, responses), gram.sums[:, 0]
-            good = _keeps_structure(frame, gram, model.gram, present, levels)
+            levels = levels_present(rows, gram, present)
+            left, weight = unexplained_each(gram, model.gram, responses), gram.sums[:, 0]
+            good = keeps_structure(frame, gram, model.gram, present, levels)
         floor = weight * np.maximum(1e-8 * y.std(axis=1), 1e-14 * np.abs(y).max(axis=1)) ** 2
         kept = np.flatnonzero(good & (left > floor) & (left > _LEFT * responses.squares))
         if not len(kept):
@@ -118,14 +115,16 @@ class SharedDesign:
         return sweep(self.model.gram.fixed()[0])
 
     def _products(self, rows: Rows, residuals: Array) -> Responses:
-        responses = Responses(np.zeros((len(residuals), self.design.columns.size)), np.zeros(len(residuals)))
+        responses = Responses.zeros(len(residuals), self.design.columns)
         rows.add_responses(self.design.columns, residuals, responses)
         return responses
 
     def hypotheses(self, stack: Stack, type: int) -> dict[str, Array]:
         """The contrasts of the F tests. Those of types 1 and 2 depend on each response's rows."""
         if stack.levels is None:
-            return self._hypotheses.get(type) or self._hypotheses.setdefault(type, term_hypotheses(self.problem, type))
+            if type not in self._hypotheses:
+                self._hypotheses[type] = term_hypotheses(self.problem, type)
+            return self._hypotheses[type]
         unweighted = replace(self.design.units(self.frame), weights=stack.present.astype(float))
         return term_hypotheses(self.problem, type, self._gram(unweighted, len(stack.places)).fixed())
 
@@ -150,9 +149,8 @@ class SharedDesign:
 
     @cached_property
     def _incomplete(self) -> Array:
-        return np.logical_or.reduce(
-            [np.zeros(self.chunk.size, bool), *self.problem.data.needs.gaps(self.chunk).values()]
-        )
+        gaps = self.problem.data.needs.gaps(self.chunk).values()
+        return np.logical_or.reduce([np.zeros(self.chunk.size, bool), *gaps])
 
 
 def _solved(model: Model, responses: Responses, shift: Array) -> Iterator[tuple[Array, Estimates]]:
@@ -168,35 +166,3 @@ def _solved(model: Model, responses: Responses, shift: Array) -> Iterator[tuple[
             estimates = Estimates(model, objective, optimum.take(members), members, shift[members])
         if len(members):
             yield members, estimates
-
-
-def _levels_present(rows: Rows, gram: Gram, present: Array) -> Array:
-    factors = zip(rows.blocks[: gram.columns.factors], gram.columns.shapes, strict=False)
-    counts = [sum_by(block.levels, block.spread(present).astype(float), m) for block, (_, m) in factors]
-    return np.column_stack([np.count_nonzero(count, axis=1) for count in counts])
-
-
-def _spectrum(moments: Array, whole: Array) -> tuple[Array, Array]:
-    """The eigenvalues and scaled eigenvectors of (R, k, k) cross-products, in the units of those of all rows."""
-    scale = np.sqrt(whole[0].diagonal())
-    values, basis = np.linalg.eigh(moments / scale / scale[:, None])
-    return values, basis / scale[:, None]
-
-
-def _unexplained_each(gram: Gram, whole: Gram, responses: Responses) -> Array:
-    """The squares that X leaves of each response on its own rows; zero where X may have lost rank."""
-    values, basis = _spectrum(gram.fixed(), whole.fixed())
-    projected = (responses.cross[:, None, gram.columns.q :] @ basis)[:, 0]
-    left = responses.squares - (projected**2 / np.maximum(values, _CONDITION)).sum(axis=1)
-    return np.where((values > _CONDITION).all(axis=1), left, 0)
-
-
-def _keeps_structure(frame: Frame, gram: Gram, whole: Gram, present: Array, levels: Array) -> Array:
-    """Whether each response's rows have all the fixed levels, and enough for every random effect."""
-    good = np.ones(len(present), bool)
-    for codes in frame.codes.values():
-        good &= sum_by(codes, present.astype(float), codes.max() + 1).all(axis=1)
-    for f, (k, _) in enumerate(gram.columns.shapes[: gram.columns.factors]):
-        good &= (levels[:, f] > 1) & (gram.count > k * levels[:, f])
-        good &= (_spectrum(gram.own[f].sum(axis=3), whole.own[f].sum(axis=3))[0] > _CONDITION).all(axis=1)
-    return good

@@ -6,18 +6,18 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
-Task = Callable[[Any], Any]
+Function = Callable[[Any], Any]
 
 
 class Workers(ExitStack):
     """A context whose `map` serves as `Settings.mapper`. Leaving it stops whatever is still running."""
 
-    def map(self, function: Task, items: Sequence[Any]) -> Iterator[Any]:
+    def map(self, function: Function, items: Sequence[Any]) -> Iterator[Any]:
         """The results in order, computed a few ahead of the reader. Each worker gets the function once."""
         return self.enter_context(closing(self._results(function, items)))
 
     @abstractmethod
-    def _results(self, function: Task, items: Sequence[Any]) -> Generator[Any, None, None]: ...
+    def _results(self, function: Function, items: Sequence[Any]) -> Generator[Any, None, None]: ...
 
 
 def keep_to_one_thread() -> None:

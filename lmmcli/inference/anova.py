@@ -14,10 +14,8 @@ from lmmcli.errors import LmmError
 from lmmcli.formula import Call, Formula, Term
 from lmmcli.formula.nodes import walk
 from lmmcli.inference.distributions import f_tail
-from lmmcli.inference.methods import model_based
 from lmmcli.inference.spans import Standard, independent, product, standard_coding, unweighted_moments
 from lmmcli.inference.statistic import Wald
-from lmmcli.model.estimates import Estimates
 from lmmcli.model.prepare import Problem
 from lmmcli.spec import check_choice
 
@@ -69,9 +67,8 @@ def term_hypotheses(problem: Problem, type: int, moments: Array | None = None) -
         before = owners < at if type == 1 else (owners != at) & ~above[at]
         order = np.concatenate([np.flatnonzero(before), np.flatnonzero(owners == at)])
         order = order[independent(standard.columns[:, order])]
-        out[term.label] = (
-            _last_columns(images[..., order], int(before[order].sum()), type == 1 or bool(above[at].any())) @ root
-        )
+        in_turn = type == 1 or bool(above[at].any())
+        out[term.label] = _last_columns(images[..., order], int(before[order].sum()), in_turn) @ root
     return out
 
 
@@ -129,8 +126,3 @@ def f_table(
             f[:, at], df_den[:, at] = method.f_test(contrasts, (values or {}).get(label))
     df_num = np.tile(np.array([contrasts.shape[-2] for contrasts in hypotheses.values()], int), (len(f), 1))
     return {"term": list(hypotheses), "f": f, "df_num": df_num, "df_den": df_den, "p": f_tail(f, df_num, df_den)}
-
-
-def f_tests(estimates: Estimates, hypotheses: Mapping[str, Array], ddf: str) -> dict[str, list[str] | Array]:
-    """The table `anova`, stacked: each column of numbers is (R, terms)."""
-    return f_table(model_based(estimates, ddf), hypotheses)

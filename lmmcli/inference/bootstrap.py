@@ -3,7 +3,7 @@
 A replicate is Zb + ε alone. Xβ and the offset lie in every refitted model, so they only shift its coefficients.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,16 +11,13 @@ import numpy as np
 
 from lmmcli.arrays import Array
 from lmmcli.design.data import Reading
-from lmmcli.design.design import Design
-from lmmcli.design.frame import Frame
 from lmmcli.inference.parameters import Parameter
 from lmmcli.model.estimates import Estimates
 from lmmcli.model.prepare import Model
-from lmmcli.model.simulate import Draws, Population, check_count, row_slices
+from lmmcli.model.simulate import Draws, Population, check_count, shared_rows
 from lmmcli.model.solution import Solution
 from lmmcli.notes import Note
 from lmmcli.optimize.newton import Optimum, minimize
-from lmmcli.pls.accumulate import Rows
 from lmmcli.pls.objective import Objective
 from lmmcli.pls.products import Responses
 from lmmcli.pls.search import find_optimum
@@ -30,15 +27,6 @@ _BLOCK_SECONDS = 0.05  # of one evaluation for all of them, as the plan predicts
 _PILOT = 32  # replicates of each task
 
 Statistic = Callable[[Estimates], Array]  # (R, J)
-
-
-def shared_rows(designs: Sequence[Design], readings: Sequence[Sequence[Reading]], width: int) -> Iterator[list[Rows]]:
-    """The same observations under several models, in slices that suit so many responses."""
-    streams = ((frame for reading in parts for frame, _ in reading.frames()) for parts in readings)
-    frames: tuple[Frame, ...]
-    for frames in zip(*streams, strict=True):
-        for part in row_slices(frames[0], width + max(design.columns.dense for design in designs)):
-            yield [design.observations(frame.take(part))[0] for design, frame in zip(designs, frames, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -56,7 +44,7 @@ class _Refits:
         """Each model's statistic side by side: (R, ·)."""
         draws, designs = Draws(self.population, self.seed, numbers), [model.design for model in self.models]
         count, strata = len(numbers), len(self.population.variances)
-        sums = [Responses(np.zeros((count * strata, d.columns.size)), np.zeros(count * strata)) for d in designs]
+        sums = [Responses.zeros(count * strata, design.columns) for design in designs]
         sets = [slice(at, at + 1) for at in range(count)] if strata > 1 else [slice(0, count)]
         for observations in shared_rows(designs, self.readings, count):
             y = draws.deviations(observations[0])
@@ -133,14 +121,11 @@ def bootstrap_limits(
     columns = [column[~np.isnan(column)] for column in (*own.T, *(beta + solution.estimates.beta).T[coefficients])]
     for parameter, column in zip(parameters, columns, strict=False):
         if lost := len(values) - len(column):
-            message = (
-                f"{parameter.name} is undefined in {lost} refits with a zero variance; its interval is of the rest."
-            )
-            notes.append(Note("undefined_refits", message))
+            cause = f"{parameter.name} is undefined in {lost} refits with a zero variance"
+            notes.append(Note("undefined_refits", f"{cause}; its interval is of the rest."))
     if count * (1 - level) < 10 - 1e-9:
-        notes.append(
-            Note("few_replicates", f"{count} replicates leave under five in each tail, so the limits are rough.")
-        )
+        message = f"{count} replicates leave under five in each tail, so the limits are rough."
+        notes.append(Note("few_replicates", message))
     tails = [(1 - level) / 2, (1 + level) / 2]
     limits = [np.quantile(column, tails, method="weibull") if len(column) else [np.nan] * 2 for column in columns]
     return np.array(limits), notes

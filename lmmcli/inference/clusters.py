@@ -16,6 +16,7 @@ from lmmcli.errors import LmmError
 from lmmcli.model.solution import Solution
 from lmmcli.pls.accumulate import Rows
 from lmmcli.pls.blocks import spans
+from lmmcli.resources import size_text
 
 _BATCH_ENTRIES = 2_000_000
 _LARGEST_ORDER = 3000  # of a cluster's reduced rows; the time grows with its cube
@@ -71,7 +72,7 @@ class Clusters:
 
     def _check_memory(self, needed: float) -> None:
         if needed > self.solution.problem.settings.max_memory:
-            raise LmmError(f"--robust {self.name} needs about {needed / 2**30:.2g} GiB, more than --max-memory allows.")
+            raise LmmError(f"--robust {self.name} needs about {size_text(needed)}, more than --max-memory allows.")
 
     def _blocks(self, rows: Rows, residual: Array, cluster: Array) -> Iterator[_Block]:
         estimates, columns = self.solution.estimates, self.solution.model.design.columns
@@ -114,14 +115,15 @@ class Clusters:
         if orders.max() > _LARGEST_ORDER:
             raise LmmError(
                 f"--robust handles up to {_LARGEST_ORDER} random effects and coefficients in a cluster, but one level "
-                f"of {self.name} has {(self.widths[orders.argmax()] + self.p)}."
+                f"of {self.name} has {self.widths[orders.argmax()] + self.p}."
             )
         shapes = heights * (widths.max() + 1) + widths
         order = np.argsort(shapes, kind="stable")
         for alike in np.split(order, np.flatnonzero(np.diff(shapes[order])) + 1):
             height, width = self.sizes[alike].max(), self.widths[alike].max() + self.p + 1
             self._check_memory(24 * height * width)
-            for start in range(0, len(alike), step := max(1, _BATCH_ENTRIES // (height * width))):
+            step = max(1, _BATCH_ENTRIES // (height * width))
+            for start in range(0, len(alike), step):
                 yield self._stack(alike[start : start + step], height, width)
 
     def _stack(self, members: Array, height: int, width: int) -> Stack:

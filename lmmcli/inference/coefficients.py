@@ -6,9 +6,8 @@ import numpy as np
 
 from lmmcli.arrays import Array
 from lmmcli.inference.distributions import two_sided_p
-from lmmcli.inference.methods import method_of, model_based
+from lmmcli.inference.methods import method_of
 from lmmcli.inference.statistic import Wald
-from lmmcli.model.estimates import Estimates
 from lmmcli.model.solution import Solution
 
 
@@ -22,11 +21,13 @@ class Coefficients:
 
     @property
     def std_error(self) -> Array:
-        return np.sqrt(self.vcov.diagonal(0, 1, 2))
+        """A robust variance may be zero, or by rounding just under it."""
+        return np.sqrt(self.vcov.diagonal(0, 1, 2).clip(min=0))
 
     @property
     def t(self) -> Array:
-        return self.estimate / self.std_error
+        error = self.std_error
+        return self.estimate / np.where(error > 0, error, np.nan)
 
     @property
     def p(self) -> Array:
@@ -37,10 +38,6 @@ def t_tests(method: Wald) -> Coefficients:
     design, beta = method.estimates.model.design, method.estimates.beta
     vcov = design.to_user(design.to_user(method.vcov).mT)
     return Coefficients(beta, vcov, method.df(design.to_engine(np.eye(beta.shape[1]))))
-
-
-def coefficients(estimates: Estimates, ddf: str) -> Coefficients:
-    return t_tests(model_based(estimates, ddf))
 
 
 def fit_coefficients(solution: Solution, ddf: str) -> Coefficients:

@@ -1,6 +1,6 @@
 """Several models on the same rows, and the likelihood-ratio tests between those that are nested."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 from operator import or_
@@ -11,7 +11,7 @@ import numpy as np
 from lmmcli.design.needs import Needs, groups, needs_of, predictors
 from lmmcli.errors import LmmError, UsageError
 from lmmcli.formula import PLACEHOLDER, Formula, parse_formula
-from lmmcli.inference.nesting import fixed_within, pooled_gram, random_within
+from lmmcli.inference.nesting import fixed_within, random_within
 from lmmcli.model.prepare import Model, Problem, open_data, prepare_from
 from lmmcli.model.settings import Settings
 from lmmcli.model.solution import Solution, solve
@@ -37,10 +37,6 @@ class Comparison:
     same_span: bool
     criteria: list[float]  # under REML, all for the first model's basis of X
     tests: dict[int, Test]
-
-
-def with_criterion(problem: Problem, reml: bool) -> Problem:
-    return replace(problem, model=replace(problem.model, spec=replace(problem.model.spec, reml=reml)))
 
 
 def _names(formula: Formula) -> set[str]:
@@ -118,20 +114,28 @@ def compare(data: Any, formulas: Sequence[str], spec: ModelSpec, settings: Setti
         advice = "" if spec.variogram else " Leave out --reml."
         raise LmmError(f"{cause} cannot compare models whose fixed effects or offsets differ.{advice}")
     reml = same_span and reml is not False
-    solutions = [solve(with_criterion(problem, reml)) for problem in problems]
-    bases = [np.linalg.slogdet(pooled_gram(p.model).fixed()[0]).logabsdet if reml else 0.0 for p in problems]
+    solutions = [solve(problem.with_criterion(reml)) for problem in problems]
+    bases = [np.linalg.slogdet(p.model.fixed_moments()).logabsdet if reml else 0.0 for p in problems]
     criteria = [float(s.estimates.criterion[0] + bases[0] - basis) for s, basis in zip(solutions, bases, strict=True)]
 
     settings.phase("nesting")
+    tests = _tests(problems, criteria, lambda small, large: same_span or spans(small, large))
+    return Comparison(solutions, same_span, criteria, tests)
+
+
+def _tests(problems: list[Problem], criteria: list[float], spans: Callable[[int, int], bool]) -> dict[int, Test]:
+    """`spans` tells whether one model's means lie within another's."""
     free, tests = [_free(problem.model) for problem in problems], {}
     order = sorted(range(len(problems)), key=free.__getitem__)
     for place, large in enumerate(order):
         for small in reversed(order[:place]):
-            if same_span or spans(small, large):
-                nested, boundary = random_within(problems[small], problems[large])
-                if nested:
-                    same = widths[small] == widths[large] and random_within(problems[large], problems[small])[0]
-                    df = 0 if same else free[large] - free[small]
-                    tests[large] = Test(small, max(0.0, criteria[small] - criteria[large]), df, boundary)
-                    break
-    return Comparison(solutions, same_span, criteria, tests)
+            if not spans(small, large):
+                continue
+            inner, outer = problems[small], problems[large]
+            nested, boundary = random_within(inner, outer)
+            if nested:
+                same = inner.model.gram.columns.p == outer.model.gram.columns.p and random_within(outer, inner)[0]
+                df = 0 if same else free[large] - free[small]
+                tests[large] = Test(small, max(0.0, criteria[small] - criteria[large]), df, boundary)
+                break
+    return tests

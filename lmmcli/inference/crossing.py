@@ -56,9 +56,8 @@ def _lowest(profiles: Profiles, optimum: Optimum, members: Array) -> Optimum:
     starts = profiles.rivals(optimum)
     if starts:
         owners = np.tile(np.arange(len(members)), len(starts))
-        others = minimize(
-            profiles, np.vstack(starts), members[owners], _TOLERANCE, None, optimum.take(owners), _RIVAL_STEPS
-        )
+        theta, to_beat = np.vstack(starts), optimum.take(owners)
+        others = minimize(profiles, theta, members[owners], _TOLERANCE, None, to_beat, _RIVAL_STEPS)
         for at in range(len(starts)):
             other = others.take(at * len(members) + np.arange(len(members)))
             optimum = optimum.replaced(other, other.value < optimum.value - 1e-3)

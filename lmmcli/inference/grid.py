@@ -11,9 +11,8 @@ from lmmcli.design.contrasts import Coding, sorted_levels
 from lmmcli.design.encoding import Encoding
 from lmmcli.design.expressions import evaluate, roles
 from lmmcli.design.matrix import TermColumns
-from lmmcli.errors import LmmError, UsageError
+from lmmcli.errors import LmmError, UsageError, listing
 from lmmcli.formula import Formula, Variable
-from lmmcli.inference.spans import fixed_part
 from lmmcli.model.prepare import Problem
 from lmmcli.table import Chunk, Labels, to_arrow
 
@@ -86,10 +85,12 @@ def _chosen(name: str, levels: tuple[str, ...] | None, given: Sequence[str]) -> 
                 raise UsageError(f"--at: {name} is numeric, and {value!r} is not a finite number.")
         return Axis(tuple(dict.fromkeys(repr(float(value)) for value in given)), False)
     coding = Coding(name, levels)
-    given = [whole for comma in (",", ", ") if (whole := comma.join(given)) in levels][:1] or given
+    for whole in (",".join(given), ", ".join(given)):
+        if whole in levels:  # one level with commas in its name
+            return Axis((whole,), True)
     for value in given:
         if coding.position(value) < 0:
-            shown = ", ".join(map(repr, levels[:12])) + (", ..." if len(levels) > 12 else "")
+            shown = listing([*map(repr, levels)])
             raise LmmError(f"--at: {name} has no level {value!r}. Its levels are {shown}.")
     return Axis(tuple(dict.fromkeys(levels[coding.position(value)] for value in given)), True)
 
@@ -137,7 +138,7 @@ def _check_finite(variable: Variable, chunk: Chunk, encoding: Encoding, axes: Ma
 
 def averaged_rows(encoding: Encoding, axes: Mapping[str, Axis], of: Sequence[str]) -> tuple[Array, Array]:
     """X (means, all columns) and the offset (means,). Each term is averaged over the grid of its own columns alone."""
-    encoding, wanted = fixed_part(encoding), combinations(axes, of)
+    encoding, wanted = encoding.fixed_part(), combinations(axes, of)
     fixed, count = encoding.formula.fixed, len(wanted[of[0]])
 
     def averaged(variables: Sequence[Variable], columns: TermColumns | None) -> Array:

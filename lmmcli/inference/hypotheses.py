@@ -95,7 +95,10 @@ class _Reader:
         if isinstance(token, str):
             raise self.fault(f"a coefficient or a number is missing {f'before {token!r}' if token else 'at the end'}")
         value = np.zeros(self.size)
-        value[token if isinstance(token, int) else -1] = 1 if isinstance(token, int) else token
+        if isinstance(token, int):
+            value[token] = 1
+        else:
+            value[-1] = token
         return sign * value
 
 
@@ -108,8 +111,8 @@ def read_hypothesis(text: str, design: Design) -> tuple[Array, Array]:
     if not np.isfinite(rows).all():
         raise reader.fault("it divides by zero, or a number is too large")
     weights, values = rows[:, :-1], -rows[:, -1]
-    for at in np.flatnonzero(weights.any(axis=0) & ~design.kept):
-        raise LmmError(f"--test: {names[at]} was dropped from the model, because it depends on earlier columns.")
+    if dropped := [names[at] for at in np.flatnonzero(weights.any(axis=0) & ~design.kept)]:
+        raise LmmError(f"--test: {dropped[0]} was dropped from the model, because it depends on earlier columns.")
     if not weights.any():
         raise reader.fault("it says nothing about a coefficient")
     needed = independent(weights.T)

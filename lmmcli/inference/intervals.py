@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmmcli.arrays import Array
-from lmmcli.errors import LmmError, UsageError
+from lmmcli.errors import LmmError, UsageError, listing
 from lmmcli.inference.bootstrap import bootstrap_limits
-from lmmcli.inference.compare import with_criterion
 from lmmcli.inference.parameters import Parameter, variance_parameters
 from lmmcli.inference.profile import coefficient_profiles, variance_profiles
 from lmmcli.inference.wald import coefficient_limits, variance_limits
+from lmmcli.model.confidence import check_level
 from lmmcli.model.prepare import Model
 from lmmcli.model.solution import Solution, solve
 from lmmcli.notes import Note
@@ -30,15 +30,25 @@ def _chosen(model: Model, wanted: Sequence[str]) -> tuple[list[Parameter], list[
     """By name, or as `fixed` and `random`. No choice is all."""
     parameters, coefficients = variance_parameters(model), model.design.names
     sets = {"random": [parameter.name for parameter in parameters], "fixed": coefficients}
-    known, names = [*sets["random"], *coefficients], set()
-    for name in wanted or known:
-        if name not in sets and wanted and name not in known:
-            shown = ", ".join(known[:20]) + (", ..." if len(known) > 20 else "")
+    known, names = [*sets["random"], *coefficients], set[str]()
+    for name in wanted:
+        if name not in sets and name not in known:
+            shown = listing(known, 20)
             raise LmmError(f"The model has no parameter {name!r}. Choose fixed, random, or from {shown}.")
-        names.update(sets[name] if name in sets and name not in known else [name])
+        names.update([name] if name in known else sets[name])
+    if not wanted:
+        names = set(known)
     if not names:
         raise LmmError("The model has no coefficients.")
     return [each for each in parameters if each.name in names], [j for j, c in enumerate(coefficients) if c in names]
+
+
+def check_request(model: Model, method: str, level: float, wanted: Sequence[str]) -> tuple[list[Parameter], list[int]]:
+    """The parameters and coefficients that get intervals. It needs no estimates, so it can come before the fit."""
+    check_level(level)
+    if model.spec.robust and method != "wald":
+        raise UsageError(f"--method {method} trusts the model's covariance, so --robust needs --method wald.")
+    return _chosen(model, wanted)
 
 
 def _profile(
@@ -50,7 +60,7 @@ def _profile(
         return np.vstack([variance_profiles(solution, parameters, level), fixed]), [Note("profile_reml", message)]
     notes = []
     if solution.model.spec.reml:
-        solution = solve(with_criterion(solution.problem, reml=False))
+        solution = solve(solution.problem.with_criterion(reml=False))
         notes.append(Note("profile_ml", "The estimates are REML's; the limits are from the ML deviance, as in lme4."))
         notes += [note for note in solution.notes if note.code == "not_converged"]
     limits = variance_profiles(solution, parameters, level), coefficient_profiles(solution, coefficients, level)
@@ -60,11 +70,8 @@ def _profile(
 def intervals(
     solution: Solution, method: str, level: float, wanted: Sequence[str], ddf: str, replicates: int, seed: int
 ) -> Intervals:
-    if not 0 < level < 1:
-        raise UsageError(f"The level must lie between 0 and 1, as 0.95 does, but is {level:g}.")
-    if solution.model.spec.robust and method != "wald":
-        raise UsageError(f"--method {method} trusts the model's covariance, so --robust needs --method wald.")
-    estimates, (parameters, coefficients) = solution.estimates, _chosen(solution.model, wanted)
+    parameters, coefficients = check_request(solution.model, method, level, wanted)
+    estimates = solution.estimates
     with np.errstate(all="ignore"):  # a correlation of an effect without variance is NaN
         estimate = np.array([*(each.estimate(estimates)[0] for each in parameters), *estimates.beta[0, coefficients]])
         if method == "profile":

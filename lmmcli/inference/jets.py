@@ -53,9 +53,8 @@ class Jet:
 
     def log(self) -> "Jet":
         relative = self * (1 / self.value)
-        return Jet(
-            np.log(self.value), relative.gradient, relative.hessian - outer(relative.gradient, relative.gradient)
-        )
+        hessian = relative.hessian - outer(relative.gradient, relative.gradient)
+        return Jet(np.log(self.value), relative.gradient, hessian)
 
     def exp(self) -> "Jet":
         value = np.exp(self.value)

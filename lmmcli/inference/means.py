@@ -68,11 +68,8 @@ def pairs_table(method: Wald, means: Means, level: float) -> tuple[Columns, int]
     if (count := len(means.labels)) > _MOST_PAIRED:
         raise LmmError(f"--pairs compares up to {_MOST_PAIRED:,} means, not {count:,}; choose fewer levels with --at.")
     first, second = np.triu_indices(count, 1)
-    each = (
-        _vanish(means.gaps[at + 1 :] - gap, means.sizes[at + 1 :] + means.sizes[at])
-        for at, gap in enumerate(means.gaps)
-    )
-    estimable = np.concatenate(list(each))
+    gaps, sizes = means.gaps, means.sizes
+    estimable = np.hstack([_vanish(gaps[at + 1 :] - gaps[at], sizes[at + 1 :] + sizes[at]) for at in range(count)])
     centred = means.contrasts - means.contrasts.mean(axis=0)
     values, covariance = centred @ method.beta[0] + means.offset, centred @ method.vcov[0] @ centred.T
     apart = covariance[first, first] + covariance[second, second]

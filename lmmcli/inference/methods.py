@@ -5,7 +5,9 @@ from lmmcli.inference.kenward_roger import KenwardRoger
 from lmmcli.inference.satterthwaite import Satterthwaite
 from lmmcli.inference.statistic import Wald
 from lmmcli.model.estimates import Estimates
+from lmmcli.model.prepare import Problem
 from lmmcli.model.solution import Solution
+from lmmcli.resources import size_text
 from lmmcli.spec import DDF_METHODS, ModelSpec, check_choice
 
 _METHODS = {"satterthwaite": Satterthwaite, "kenward-roger": KenwardRoger, "none": Wald}
@@ -25,6 +27,17 @@ def check_method(spec: ModelSpec, ddf: str) -> None:
         raise UsageError(f"--robust does not work with {option}, which makes the clusters depend on each other.")
 
 
+def check_problem(problem: Problem, ddf: str) -> None:
+    """The same, and refuse a method that needs too much memory for this model."""
+    check_method(problem.model.spec, ddf)
+    columns = problem.model.gram.columns
+    if ddf == "kenward-roger" and (needed := 8 * columns.p * columns.q) > problem.settings.max_memory:
+        raise LmmError(
+            f"--ddf kenward-roger needs {size_text(needed)} for {columns.p} coefficients and {columns.q} "
+            "random effects; raise --max-memory, or use --ddf satterthwaite."
+        )
+
+
 def model_based(estimates: Estimates, ddf: str) -> Wald:
     """For a stack of responses, from the cross-products alone."""
     check_method(estimates.model.spec, ddf)
@@ -33,20 +46,13 @@ def model_based(estimates: Estimates, ddf: str) -> Wald:
 
 def method_of(solution: Solution, ddf: str) -> Wald:
     """For one fit, whose specification may ask for robust errors."""
-    spec, settings = solution.model.spec, solution.problem.settings
-    check_method(spec, ddf)
-    if spec.robust:
+    check_problem(solution.problem, ddf)
+    if solution.model.spec.robust:
         from lmmcli.inference.robust import Robust
 
         return Robust(solution, with_df=ddf != "none")
     if ddf == "kenward-roger":
-        columns = solution.model.gram.columns
-        if (needed := 8 * columns.p * columns.q) > settings.max_memory:
-            raise LmmError(
-                f"--ddf kenward-roger needs {needed / 2**30:.2g} GiB for {columns.p} coefficients and {columns.q} "
-                "random effects; raise --max-memory, or use --ddf satterthwaite."
-            )
-        settings.phase("adjusting (Kenward-Roger)")
+        solution.problem.settings.phase("adjusting (Kenward-Roger)")
     return model_based(solution.estimates, ddf)
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from lmmcli.arrays import Array
 from lmmcli.design.rank import sweep
-from lmmcli.inference.bootstrap import shared_rows
+from lmmcli.model.generic import generic_theta
 from lmmcli.model.prepare import Model, Problem
-from lmmcli.model.simulate import on_levels, random_part, row_slices
+from lmmcli.model.simulate import on_levels, random_part, row_slices, shared_rows
 from lmmcli.optimize.newton import Local, minimize
 from lmmcli.pls.accumulate import Rows
 from lmmcli.pls.blocks import flat
@@ -25,33 +25,25 @@ _EQUAL = 1e-9  # a squared distance, relative to the squared length, that is rou
 _SCALE = 1e5  # brings that within the optimizer's sight
 
 
-def pooled_gram(model: Model) -> Gram:
-    return model.gram.map(lambda array: array.sum(axis=0, keepdims=True).astype(float))
-
-
 def _pooled(rows: Rows) -> Rows:
     return rows if rows.weights is None else replace(rows, weights=rows.weights.sum(axis=0, keepdims=True))
-
-
-def _zeros(model: Model, count: int) -> Responses:
-    return Responses(np.zeros((count, model.design.columns.size)), np.zeros(count))
 
 
 def fixed_within(small: Problem, large: Problem) -> bool:
     """Whether the larger model has every mean, Xβ + offset, of the smaller."""
     design, other = small.model.design, large.model.design
-    norms = np.sqrt(pooled_gram(small.model).fixed()[0].diagonal())
+    norms = np.sqrt(small.model.fixed_moments().diagonal())
     generic = np.random.default_rng(0).uniform(1, 2, (1, len(norms))) / norms
-    sums, offset_squares = _zeros(large.model, 2), 0.0
+    sums, offset_squares = Responses.zeros(2, other.columns), 0.0
     for (frame, _), (twin, _) in zip(small.data.frames(), large.data.frames(), strict=True):
         for part in row_slices(frame, design.columns.dense + other.columns.dense + 2):
             zero = np.zeros((1, frame.take(part).size))
             rows, offset = design.observations(replace(frame.take(part), y=zero))
             wider, other_offset = other.observations(replace(twin.take(part), y=zero))
-            vectors = np.vstack([design.residuals(rows, 0 * offset, generic), offset - other_offset])
+            vectors = np.vstack([design.residuals(rows, np.zeros_like(offset), generic), offset - other_offset])
             _pooled(wider).add_responses(other.columns, vectors, sums)
             offset_squares += float((offset**2 * (1 if rows.weights is None else rows.weights)).sum())
-    explained = sweep(pooled_gram(large.model).fixed()[0]).regress(sums.cross[:, other.columns.q :])[1]
+    explained = sweep(large.model.fixed_moments()).regress(sums.cross[:, other.columns.q :])[1]
     return bool((sums.squares - explained <= _EQUAL * sums.squares + [0, 1e-28 * offset_squares]).all())
 
 
@@ -116,16 +108,9 @@ class _Match:
 
 
 def _generic(model: Model) -> Array:
-    """A θ (1, width) with nothing special about it, at which each term's part of V has about the same norm."""
-    rng, covariance, sigmas = np.random.default_rng(1), model.covariance, []
-    levels = np.array([[m for _, m in model.gram.columns.shapes[: covariance.factors]]])
-    for component in covariance.components:
-        k = component.structure.k
-        sd = np.sqrt(component.floor(1 / np.sqrt(levels))) * rng.uniform(1, 2, k)
-        shared = rng.uniform(0.4, 0.9, (k, k))
-        shared /= np.linalg.norm(shared, axis=1, keepdims=True)
-        sigmas.append(sd[:, :, None] * (shared @ shared.T + np.eye(k)) * sd[:, None])
-    return covariance.nearest(sigmas, [np.zeros((1, len(sigma[0]))) for sigma in sigmas])
+    """A generic θ at which each term's part of V has about the same norm."""
+    levels = np.array([[m for _, m in model.gram.columns.shapes[: model.covariance.factors]]])
+    return generic_theta(model.covariance, 1 / np.sqrt(levels))
 
 
 def _match(small: Problem, large: Problem) -> _Match:
@@ -133,7 +118,7 @@ def _match(small: Problem, large: Problem) -> _Match:
     models, readings = (small.model, large.model), [small.data.readings, large.data.readings]
     designs, rng = [model.design for model in models], np.random.default_rng(2)
     count = 3 + max(k // m for model in models for k, m in model.gram.columns.shapes)
-    sums = [_zeros(model, count) for model in models]
+    sums = [Responses.zeros(count, design.columns) for design in designs]
     for pair in shared_rows(designs, readings, count):
         weights = _pooled(pair[0]).weights
         r = rng.standard_normal((count, len(pair[0]))) / np.sqrt(1 if weights is None else weights)
@@ -145,11 +130,12 @@ def _match(small: Problem, large: Problem) -> _Match:
         probes.append([model.gram.columns.view(cross, f) for f in range(model.covariance.factors)])
     lambdas = small.model.covariance.lambdas(_generic(small.model))
     effects = [on_levels(small.model, f, lam @ lam.mT @ probes[0][f]) for f, lam in enumerate(lambdas)]
-    target = _zeros(large.model, count)
+    target = Responses.zeros(count, designs[1].columns)
     for rows, wider in shared_rows(designs, readings, count):
         _pooled(wider).add_responses(designs[1].columns, random_part(designs[0], rows, effects), target)
     target = change_responses(target, designs[1].columns, large.model.bases)
-    return _Match(large.model, pooled_gram(large.model), probes[1], target)
+    gram = large.model.gram.map(lambda array: array.sum(axis=0, keepdims=True).astype(float))
+    return _Match(large.model, gram, probes[1], target)
 
 
 def _effects(model: Model) -> int:

@@ -202,7 +202,7 @@ class SharedCorrelation(Parameter):
         return list(self.sds) if len(self.sds) <= 2 else []
 
     def estimate(self, estimates: Estimates) -> Array:
-        theta = estimates.optimum.theta[:, estimates.model.covariance.places[self.component]]
+        theta = estimates.component(self.component)[1]
         return np.where((theta[:, :-1] > 0).sum(axis=1) >= min(2, len(self.sds)), theta[:, -1], np.nan)
 
     def distances(self, chart: Chart) -> list[Jet]:

@@ -11,7 +11,8 @@ from lmmcli.arrays import Array
 from lmmcli.inference.crossing import Profiles, crossings
 from lmmcli.inference.jets import Jet, outer
 from lmmcli.inference.parameters import Chart, Parameter
-from lmmcli.inference.wald import SIDES, normal_quantile, working_error
+from lmmcli.inference.wald import SIDES, working_error
+from lmmcli.model.confidence import normal_quantile
 from lmmcli.model.solution import Solution
 from lmmcli.optimize.newton import Local, Optimum
 from lmmcli.pls.criterion import Point
@@ -57,9 +58,8 @@ class _OfFit(Profiles):
 
     def rivals(self, optimum: Optimum) -> list[Array]:
         objective, best = self.objective, replace(optimum, context=optimum.context[:, :-1])
-        return rival_starts(objective, best) + (
-            other_starts(objective, best) if objective.plan.seconds < _QUICK else []
-        )
+        distant = other_starts(objective, best) if objective.plan.seconds < _QUICK else []
+        return rival_starts(objective, best) + distant
 
 
 class _Coefficients(_OfFit):

@@ -47,7 +47,8 @@ class Robust(Wald):
             influence, fixed, errors = _adjusted(stack, root)
             self.parts.append((influence, fixed))
             squares += errors.T @ errors
-            self.progress("adjusting clusters", done := done + len(errors), clusters.count)
+            done += len(errors)
+            self.progress("adjusting clusters", done, clusters.count)
         self._vcov = (root @ squares @ root.T)[None]
 
     @property

@@ -61,12 +61,12 @@ class Satterthwaite(Wald):
         return out
 
     def _scores(self, contrasts: Array) -> list[Array]:
-        """Z'V⁻¹XΦc for contrasts (R or 1, J, p), by factor: (R, J, k, m)."""
+        """−Z'V⁻¹XΦc for contrasts (R or 1, J, p), by factor: (R, J, k, m)."""
         point, count = self.estimates.point, contrasts.shape[1]
         columns = point.system.columns
         out = [np.empty((len(self.beta), count, *shape)) for shape in columns.shapes[: columns.factors]]
         for some in self._stacks(count):
-            scores = point.elimination.solve(np.pad(contrasts[:, some], ((0, 0), (0, 0), (columns.q, 0))))[1]
+            scores = point.elimination.solve_fixed(contrasts[:, some])[1]
             for f, part in enumerate(out):
                 part[:, some] = scores[f]
         return out

@@ -10,8 +10,6 @@ import numpy as np
 
 from lmmcli.arrays import Array
 from lmmcli.design.assemble import accumulate, slices
-from lmmcli.design.design import Design
-from lmmcli.design.encoding import Encoding
 from lmmcli.design.frame import Frame
 from lmmcli.design.matrix import Matrix, TermColumns
 from lmmcli.design.rank import sweep
@@ -22,15 +20,6 @@ from lmmcli.model.prepare import Problem
 _ROUNDING = 1e-9
 
 
-def fixed_part(encoding: Encoding) -> Encoding:
-    """The encoding of X and the offset alone."""
-    return replace(encoding, formula=replace(encoding.formula, random=()), groupings=(), strata=None)
-
-
-def _fixed_design(design: Design) -> Design:
-    return replace(design, encoding=fixed_part(design.encoding), triangles=(), independent=())
-
-
 def _unweighted(problem: Problem) -> Iterator[Frame]:
     return (replace(frame, weights=None, offset=None, y=None) for frame, _ in problem.data.frames())
 
@@ -39,13 +28,13 @@ def unweighted_moments(problem: Problem) -> Array:
     """X'X in the engine's basis."""
     design = problem.model.design
     if not design.encoding.weights:
-        return problem.products.gram.fixed().sum(axis=0).astype(float)
-    return accumulate(_fixed_design(design), np.zeros((0, design.columns.p)), _unweighted(problem))[0].fixed()[0]
+        return problem.model.fixed_moments()
+    return accumulate(design.fixed_part(), np.zeros((0, design.columns.p)), _unweighted(problem))[0].fixed()[0]
 
 
 def user_coordinates(problem: Problem) -> Array:
     """Of all the formula's columns, dropped ones too: (p, columns)."""
-    design = _fixed_design(problem.model.design)
+    design = problem.model.design.fixed_part()
     out, dropped = np.eye(len(design.kept))[design.kept], ~design.kept
     if not (count := int(dropped.sum())):
         return out
@@ -95,12 +84,9 @@ def standard_coding(problem: Problem, with_indicators: bool) -> Standard:
         return Standard(own.fixed, coordinates, None)
     plain = own
     if recoded:
-        plain = learn_encoding(
-            own.formula, replace(spec, reference={}, contrast={}), data.needs, data.census, data.passes
-        )
-    cells = Matrix(
-        tuple(TermColumns(t.label, tuple(replace(p, reduced=False) for p in t.pieces)) for t in plain.fixed.terms)
-    )
+        defaults = replace(spec, reference={}, contrast={})
+        plain = learn_encoding(own.formula, defaults, data.needs, data.census, data.passes)
+    cells = Matrix(tuple(map(_every_cell, plain.fixed.terms)))
     frame = _telling_rows(cells)
     codes = {
         label: np.array([*map(own.codings[label].position, plain.codings[label].levels)])[levels]
@@ -120,6 +106,10 @@ def standard_coding(problem: Problem, with_indicators: bool) -> Standard:
     if columns is None:  # no recoding, or a formula whose span changes with it
         return Standard(own.fixed, coordinates, coordinates_of(cells))
     return Standard(plain.fixed, columns, coordinates_of(cells))
+
+
+def _every_cell(term: TermColumns) -> TermColumns:
+    return TermColumns(term.label, tuple(replace(piece, reduced=False) for piece in term.pieces))
 
 
 def _telling_rows(cells: Matrix) -> Frame:

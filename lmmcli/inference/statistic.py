@@ -15,8 +15,7 @@ _PAIRS = 4096  # at a time
 
 class Wald:
     def __init__(self, estimates: Estimates) -> None:
-        self.estimates = estimates
-        self.beta = estimates.effects[:, estimates.model.gram.columns.q :]
+        self.estimates, self.beta = estimates, estimates.engine_beta
 
     @property
     def vcov(self) -> Array:

@@ -45,7 +45,8 @@ def _tail(t: Array, df: Array, means: int) -> Array:
     nodes = int(np.clip((high - low).max() * 8 * np.log(means), 48, 4000))
     out, width = np.empty(len(t)), (high - low) / nodes
     start = low - np.log1p(t**2 / df) / 2
-    for at in range(0, len(t), step := _ENTRIES // nodes):
+    step = _ENTRIES // nodes
+    for at in range(0, len(t), step):
         some = slice(at, at + step)
         u = start[some, None] + width[some, None] * np.arange(nodes + 1)
         density = df[some, None] * (u - np.expm1(2 * u) / 2)

@@ -1,20 +1,15 @@
 """Wald limits: t for coefficients, and normal on the log or Fisher-z scale for the other parameters."""
 
-from statistics import NormalDist
-
 import numpy as np
 
 from lmmcli.arrays import Array
 from lmmcli.inference.coefficients import fit_coefficients
 from lmmcli.inference.parameters import Chart, Parameter
+from lmmcli.model.confidence import normal_quantile
 from lmmcli.model.estimates import Estimates
 from lmmcli.model.solution import Solution
 
 SIDES = np.array([-1.0, 1.0])
-
-
-def normal_quantile(level: float) -> float:
-    return -NormalDist().inv_cdf((1 - level) / 2)
 
 
 def coefficient_limits(solution: Solution, coefficients: list[int], level: float, ddf: str) -> Array:

@@ -63,9 +63,9 @@ def find_aliasing(problem: Problem) -> Aliasing | None:
                 summed = combined if frame.sets is None else Totals(frame).sum(combined)
                 yield design.observations(replace(frame, y=None, offset=None, strata=None))[0], summed[None]
 
-    sums = Responses(np.zeros((1, columns.size)), np.zeros(1))
+    sums = Responses.zeros(1, columns)
     for rows, combined in observations():
         rows.add_responses(columns, combined, sums)
-    coefficients = sweep(problem.products.gram.fixed().sum(axis=0)).regress(sums.cross[:, columns.q :])[0]
+    coefficients = sweep(problem.model.fixed_moments()).regress(sums.cross[:, columns.q :])[0]
     worst = max(np.abs(design.residuals(*pair, coefficients)).max() for pair in observations())
     return Aliasing(probe, coefficients[0], float(10 * worst + _ROUNDING))

@@ -1,6 +1,7 @@
 """A zip file of one JSON document and .npy arrays, read without trusting any of it."""
 
 import json
+import os
 import zipfile
 from math import prod
 from typing import Any, BinaryIO
@@ -38,15 +39,17 @@ def write_archive(stream: BinaryIO, document: dict[str, Any], arrays: dict[str, 
 class Archive:
     """Its methods raise ValueError for what is not as expected. Nothing read is larger than the file."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self.archive = archive
+    def __init__(self, stream: BinaryIO) -> None:
+        self.size = stream.seek(0, os.SEEK_END)
+        self.archive = zipfile.ZipFile(stream)
+        self.members = {member.filename: member for member in self.archive.infolist()}
 
     def _member(self, name: str) -> zipfile.ZipInfo:
-        require(name in self.archive.NameToInfo, f"{name} is missing")
-        member = self.archive.getinfo(name)
+        require(name in self.members, f"{name} is missing")
+        member = self.members[name]
         plain = member.compress_type == zipfile.ZIP_STORED and not member.flag_bits & 1
         require(plain, f"{name} is compressed or encrypted")
-        require(member.file_size == member.compress_size <= self.archive.start_dir, f"{name} has an impossible size")
+        require(member.file_size == member.compress_size <= self.size, f"{name} has an impossible size")
         return member
 
     def document(self) -> Any:

@@ -9,6 +9,7 @@ from lmmcli.arrays import Array
 from lmmcli.model.prepare import Model
 from lmmcli.model.terms import RandomPart
 from lmmcli.optimize.newton import Optimum
+from lmmcli.pls.covariance import Component
 from lmmcli.pls.criterion import Point
 from lmmcli.pls.objective import Objective
 
@@ -73,9 +74,13 @@ class Estimates:
         effects[:, self.model.gram.columns.q :] += self.shift
         return effects
 
+    @property
+    def engine_beta(self) -> Array:
+        return self.effects[:, self.model.gram.columns.q :]
+
     @cached_property
     def beta(self) -> Array:
-        return self.model.design.to_user(self.effects[:, self.model.gram.columns.q :])
+        return self.model.design.to_user(self.engine_beta)
 
     @cached_property
     def engine_vcov(self) -> Array:
@@ -83,21 +88,21 @@ class Estimates:
         return self.point.elimination.remainder.fixed_covariance().astype(float) * self.sigma2[:, None, None]
 
     @cached_property
-    def vcov(self) -> Array:
-        return self.model.design.to_user(self.model.design.to_user(self.engine_vcov).mT)
-
-    @cached_property
     def ratios(self) -> Array:
         """Each stratum's residual variance relative to the first's: (R, strata)."""
         return np.exp(np.pad(self.optimum.theta[:, self.model.covariance.width :], ((0, 0), (1, 0))))
+
+    def component(self, number: int) -> tuple[Component, Array]:
+        """One of the engine's terms, with its part of θ."""
+        covariance = self.model.covariance
+        return covariance.components[number], self.optimum.theta[:, covariance.places[number]]
 
     def relative_factor(self, part: RandomPart) -> Array:
         """A term's Λ on its own columns: (R, columns, ·)."""
         if part.component is None:
             return np.zeros((len(self.members), len(part.names), 1))
-        covariance = self.model.covariance
-        theta = self.optimum.theta[:, covariance.places[part.component]]
-        return part.to_user @ covariance.components[part.component].structure.factor(theta)
+        component, theta = self.component(part.component)
+        return part.to_user @ component.structure.factor(theta)
 
     def covariance(self, part: RandomPart) -> Array:
         """A term's covariance matrix: (R, columns, columns)."""
@@ -108,13 +113,10 @@ class Estimates:
         """Its derivatives by the local coordinates, with σ² profiled: (R, size, columns, columns)."""
         slopes = -self.covariance(part)[:, None] * self.point.shrink[..., None, None]
         if part.component is not None:
-            covariance = self.model.covariance
-            component, theta = (
-                covariance.components[part.component],
-                self.optimum.theta[:, covariance.places[part.component]],
-            )
+            component, theta = self.component(part.component)
+            steps = self.model.covariance.steps[part.component]
             own = part.to_user @ component.structure.tangents(theta, component.floor(self.point.information))
-            slopes[:, covariance.steps[part.component]] += own @ part.to_user.T * self.sigma2[:, None, None, None]
+            slopes[:, steps] += own @ part.to_user.T * self.sigma2[:, None, None, None]
         return slopes
 
     @cached_property
@@ -149,9 +151,8 @@ class Estimates:
         """What a term adds to the variance of a row, on average: (R,)."""
         if part.component is None:
             return np.zeros(len(self.members))
-        covariance, gram = self.model.covariance, self.objective.gram
-        component = covariance.components[part.component]
-        lam = component.loading @ component.structure.factor(self.optimum.theta[:, covariance.places[part.component]])
+        component, theta = self.component(part.component)
+        gram, lam = self.objective.gram, component.loading @ component.structure.factor(theta)
         moments = self._pooled(gram.own[part.factor].sum(axis=3))
         return ((moments @ lam) * lam).sum(axis=(1, 2)) * self.sigma2 / self._pooled(gram.sums)[:, 0]
 
@@ -159,7 +160,7 @@ class Estimates:
     def variance_shares(self) -> tuple[Array, Array, Array]:
         """The mean variances of a row: from the fixed effects (R,), each random term (R, terms) and the residual."""
         gram = self.objective.gram
-        sums, beta = self._pooled(gram.sums), self.effects[:, gram.columns.q :].copy()
+        sums, beta = self._pooled(gram.sums), self.engine_beta.copy()
         if self.model.design.encoding.formula.fixed.intercept:  # a huge mean would swamp the rest
             beta[:, gram.columns.p - gram.columns.dense] = 0
         squares = np.vecdot((self._pooled(gram.fixed()) @ beta[..., None])[..., 0], beta)

@@ -36,6 +36,11 @@ def _refuse(need: float, allowed: int, cause: str) -> LmmError:
     return LmmError(f"This fit needs about {size_text(need)}, over the {size_text(allowed)} of --max-memory: {cause}.")
 
 
+def check_factorization(factorization: str) -> None:
+    if factorization == "cholmod" and not has_cholmod():
+        raise LmmError(f"CHOLMOD was asked for but is missing: {CHOLMOD_ADVICE}.")
+
+
 def check_size(encoding: Encoding, allowed: int) -> None:
     """What can be told from the encoding alone, before any column is built."""
     p = encoding.fixed.width
@@ -65,14 +70,10 @@ def check_size(encoding: Encoding, allowed: int) -> None:
 def predicted_memory(gram: Gram, plan: Plan, held: float) -> float:
     """The process's peak in bytes, where the data hold so many."""
     arrays = [*gram.own, *gram.border, *(a for pairs in gram.pairs.values() for a in vars(pairs).values())]
-    return (
-        _PROCESS
-        + _SCIPY * plan.sparse
-        + held
-        + sum(array.nbytes for array in arrays)
-        + plan.memory
-        + _fixed_memory(gram.columns.p) / 2
-    )
+    products, solving = sum(array.nbytes for array in arrays), plan.memory
+    if len(gram.count) > 1:  # each point mixes the strata anew, and the Hessian holds two points
+        products, solving = 3 * products, 2 * solving
+    return _PROCESS + _SCIPY * plan.sparse + held + products + solving + 0.9 * _fixed_memory(gram.columns.p)
 
 
 def check_memory(encoding: Encoding, plan: Plan, need: float, allowed: int) -> None:

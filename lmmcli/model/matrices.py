@@ -1,5 +1,6 @@
 """The files of --covariance and --variogram, matched to a grouping factor's levels."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,9 @@ from lmmcli.design.encoding import Encoding
 from lmmcli.design.levels import UNSEEN, Grouping, positions
 from lmmcli.errors import LmmError
 from lmmcli.model.settings import Settings
-from lmmcli.pls.known import IndefiniteError, LevelBasis, level_basis
+from lmmcli.pls.known import IndefiniteError, LevelBasis, change_gram, level_basis
 from lmmcli.pls.products import Gram
+from lmmcli.resources import size_text
 from lmmcli.spec import ModelSpec
 from lmmcli.table import read_matrix, to_arrow
 
@@ -42,22 +44,33 @@ def known_bases(
             matrix, groupings[f] = _aligned(str(path), grouping, settings)
             if variogram := grouping.name in spec.variogram:
                 _centre(matrix, str(path))
-            counts = np.einsum("saam->m", gram.own[f]).astype(float)
+            counts = level_weights(gram, f)
             try:
                 bases[f] = level_basis(matrix, np.maximum(counts, 1e-12 * counts.max()))
             except IndefiniteError:
-                fault = (
-                    "no variogram: some contrast has a negative variance" if variogram else "not positive semidefinite"
-                )
+                fault = "not positive semidefinite"
+                if variogram:
+                    fault = "no variogram: some contrast has a negative variance"
                 raise LmmError(f"The matrix in {path} is {fault}.") from None
     return bases, tuple(groupings)
+
+
+def level_weights(gram: Gram, f: int) -> Array:
+    """(levels,): the weights under which the loadings of a factor's basis must be orthogonal."""
+    return np.einsum("saam->m", gram.own[f]).astype(float)
+
+
+def in_bases(gram: Gram, bases: Mapping[int, LevelBasis]) -> Gram:
+    for f, basis in bases.items():
+        gram = change_gram(gram, f, basis)
+    return gram
 
 
 def _aligned(path: str, grouping: Grouping, settings: Settings) -> tuple[Array, Grouping]:
     labels, matrix = read_matrix(path, settings.read)
     matrix = matrix.T if matrix.flags.f_contiguous else matrix
     if (need := 40 * matrix.size) > settings.max_memory:
-        raise LmmError(f"Decomposing the matrix in {path} needs about {need / 2**30:.1f} GiB, more than --max-memory.")
+        raise LmmError(f"Decomposing the matrix in {path} needs about {size_text(need)}, more than --max-memory.")
     gap = np.abs(matrix - matrix.T)
     if gap.max() > 1e-6 * np.abs(matrix).max():
         first, second = (labels[int(at)].as_py() for at in np.unravel_index(gap.argmax(), gap.shape))

@@ -61,6 +61,7 @@ def factor_effects(solution: Solution, f: int) -> FactorEffects:
     for part in parts:
         if part.component is not None:
             own = solution.estimates.relative_factor(part)[0]
-            user[row : row + len(own), column : (column := column + own.shape[1])] = own
+            user[row : row + len(own), column : column + own.shape[1]] = own
+            column += own.shape[1]
         row += len(part.names)
     return FactorEffects(user, engine)

@@ -12,7 +12,7 @@ from lmmcli.design.encoding import Encoding
 from lmmcli.design.frame import Frame
 from lmmcli.design.levels import MISSING, UNSEEN
 from lmmcli.design.needs import Needs, needs_of, predictors
-from lmmcli.errors import LmmError
+from lmmcli.errors import LmmError, listing
 from lmmcli.formula import PLACEHOLDER, Name, Variable
 from lmmcli.model.settings import Settings
 from lmmcli.spec import ModelSpec
@@ -85,7 +85,7 @@ def _check_levels(name: str, rows: NewRows, coding: Coding, codes: Array) -> Non
     if coding.column and (bad := np.flatnonzero((codes == UNSEEN) & rows.complete)).size:
         labels = rows.chunk.labels[coding.column]
         label = labels.levels[int(labels.codes[bad[0]])].as_py()
-        known = ", ".join(map(repr, coding.levels[:12])) + (", ..." if len(coding.levels) > 12 else "")
+        known = listing([*map(repr, coding.levels)])
         raise LmmError(
             f"{name}, row {rows.before + bad[0] + 1}: {coding.column} has the level {label!r}, "
             f"which the model was not fitted to. Its levels are {known}."

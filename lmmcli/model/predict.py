@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from lmmcli.arrays import Array
 from lmmcli.design.frame import Frame
 from lmmcli.design.levels import MISSING, UNSEEN, recoded, united
 from lmmcli.errors import UsageError
+from lmmcli.model.confidence import check_level, normal_quantile
 from lmmcli.model.new_rows import NewRows, needs_for, new_rows, open_new
 from lmmcli.model.predictor import Predictor
 from lmmcli.model.rows import piece_rows
@@ -40,10 +40,9 @@ class Question:
 
     def __post_init__(self) -> None:
         check_choice("The interval", self.interval, ("confidence", "prediction"))
-        if not 0 < self.level < 1:
-            raise UsageError(f"The level must lie between 0 and 1, as 0.95 does, not {self.level:g}.")
-        for name in set(self.keep) & set(_COLUMNS):
-            raise UsageError(f"Cannot keep {name!r}: the predictions have a column of that name.")
+        check_level(self.level)
+        if taken := set(self.keep) & set(_COLUMNS):
+            raise UsageError(f"Cannot keep {min(taken)!r}: the predictions have a column of that name.")
 
 
 class Predictions:
@@ -56,21 +55,23 @@ class Predictions:
         if question.interval == "confidence":
             encoding = replace(encoding, weights=None, strata=None)
         if question.population:
-            fixed = replace(encoding, formula=replace(encoding.formula, random=()), groupings=())
-            self.design = replace(self.design, encoding=fixed, triangles=(), independent=())
-            encoding = fixed if question.interval == "confidence" else replace(encoding, groupings=())
+            self.design = self.design.fixed_part()
+            encoding = encoding.fixed_part() if question.interval == "confidence" else replace(encoding, groupings=())
         self.encoding, self.needs = encoding, needs_for(encoding, question.keep)
         self.source = open_new(data, encoding, self.needs, settings)
         self.held: list[NewRows] = []
         for rows in new_rows(self.source, encoding, self.needs):
-            self.size, self.held = rows.before + rows.chunk.size, [rows] * self.source.resident
+            self.size = rows.before + rows.chunk.size
+            if self.source.resident:
+                self.held.append(rows)
             settings.progress("checking", self.size, None)
         self.posterior = predictor.posterior(settings)
         self.counts: Counter[tuple[str, str]] = Counter()  # rows, by a note's code and grouping factor
 
     def pieces(self) -> Iterator[dict[str, Any]]:
         """The columns of the table `predictions`."""
-        step, quantile = piece_rows(self.posterior), -NormalDist().inv_cdf((1 - self.question.level) / 2)
+        self.counts.clear()
+        step, quantile = piece_rows(self.posterior), normal_quantile(self.question.level)
         for rows in self.held or new_rows(self.source, self.encoding, self.needs):
             whole = self._with_new_members(rows)
             for start in range(0, whole.size, step):

@@ -11,15 +11,16 @@ from lmmcli.design.design import Design
 from lmmcli.design.levels import Grouping
 from lmmcli.errors import LmmError
 from lmmcli.model.aliasing import Aliasing, find_aliasing
-from lmmcli.model.limits import CHOLMOD_ADVICE, check_memory, predicted_memory
+from lmmcli.model.limits import check_factorization, check_memory, predicted_memory
+from lmmcli.model.matrices import in_bases, level_weights
 from lmmcli.model.modes import FactorEffects, factor_effects
 from lmmcli.model.settings import Settings
 from lmmcli.model.solution import Solution
 from lmmcli.notes import Note
 from lmmcli.pls.elimination import Elimination
-from lmmcli.pls.known import LevelBasis, change_gram
+from lmmcli.pls.known import LevelBasis
 from lmmcli.pls.level_posterior import LevelPosterior, by_level
-from lmmcli.pls.plan import has_cholmod, make_plan
+from lmmcli.pls.plan import make_plan
 from lmmcli.pls.posterior import Posterior
 from lmmcli.pls.products import Gram
 from lmmcli.pls.strata import mixed
@@ -50,12 +51,9 @@ class Predictor:
 
     def posterior(self, settings: Settings) -> LevelPosterior:
         """Factor the model again, by the plan that suits this machine."""
-        if settings.factorization == "cholmod" and not has_cholmod():
-            raise LmmError(f"CHOLMOD was asked for but is missing: {CHOLMOD_ADVICE}.")
+        check_factorization(settings.factorization)
         settings.phase("factoring")
-        gram = self.gram
-        for f, basis in self.bases.items():
-            gram = change_gram(gram, f, basis)
+        gram = in_bases(self.gram, self.bases)
         plan = make_plan(gram, settings.factorization, 1, settings.max_memory)
         check_memory(self.design.encoding, plan, predicted_memory(gram, plan, 0), settings.max_memory)
         with np.errstate(all="ignore"):
@@ -68,7 +66,7 @@ class Predictor:
 def _turned(basis: LevelBasis, counts: Array) -> LevelBasis:
     """The same covariance, by loadings that are orthogonal under other total weights, as `change_gram` expects."""
     fitted = basis.loadings[: len(counts)]
-    return replace(basis, loadings=basis.loadings @ np.linalg.eigh(fitted.T * counts.astype(float) @ fitted)[1])
+    return replace(basis, loadings=basis.loadings @ np.linalg.eigh(fitted.T * counts @ fitted)[1])
 
 
 def make_predictor(solution: Solution) -> Predictor:
@@ -76,7 +74,7 @@ def make_predictor(solution: Solution) -> Predictor:
     ratios, gram, bases = estimates.ratios[0], solution.problem.products.gram, model.bases
     if len(ratios) > 1:
         gram = mixed(gram, 1 / ratios)
-        bases = {f: _turned(basis, np.einsum("saam->m", gram.own[f])) for f, basis in bases.items()}
+        bases = {f: _turned(basis, level_weights(gram, f)) for f, basis in bases.items()}
     notes = []
     if not estimates.optimum.converged[0]:
         notes.append(Note("not_converged", "The fit behind these predictions did not converge."))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lmmcli.arrays import Array
 from lmmcli.design.assemble import Products, assemble
 from lmmcli.design.conditioning import Conditioner
 from lmmcli.design.data import Data
@@ -16,15 +17,15 @@ from lmmcli.design.survey import learn_encoding, take_census
 from lmmcli.design.totals import check_totals
 from lmmcli.errors import LmmError
 from lmmcli.formula import Formula, locate, parse_formula
-from lmmcli.model.limits import CHOLMOD_ADVICE, check_memory, check_size, predicted_memory
-from lmmcli.model.matrices import check_known, known_bases
+from lmmcli.model.limits import CHOLMOD_ADVICE, check_factorization, check_memory, check_size, predicted_memory
+from lmmcli.model.matrices import check_known, in_bases, known_bases
 from lmmcli.model.settings import Settings
 from lmmcli.model.terms import RandomPart, random_parts
 from lmmcli.notes import Note
 from lmmcli.pls.covariance import Covariance
-from lmmcli.pls.known import LevelBasis, change_gram, change_responses
+from lmmcli.pls.known import LevelBasis, change_responses
 from lmmcli.pls.objective import Objective
-from lmmcli.pls.plan import Plan, has_cholmod, make_plan
+from lmmcli.pls.plan import Plan, make_plan
 from lmmcli.pls.products import Gram, Responses
 from lmmcli.pls.strata import StratifiedObjective
 from lmmcli.spec import ModelSpec
@@ -57,11 +58,16 @@ class Model:
         strata = self.design.encoding.strata
         return self.gram.columns.p + sum(part.parameters for part in self.parts) + (len(strata.levels) if strata else 1)
 
-    def objective(self, responses: Responses, reml: bool | None = None) -> Objective:
+    def fixed_moments(self) -> Array:
+        """X'WX over all strata, in the engine's basis: (p, p)."""
+        return self.gram.fixed().sum(axis=0).astype(float)
+
+    def objective(self, responses: Responses) -> Objective:
         """A fresh workspace, for cross-products over the design's columns."""
-        kind = StratifiedObjective if self.design.encoding.strata else Objective
+        strata = self.design.encoding.strata
+        kind = StratifiedObjective if strata and len(strata.levels) > 1 else Objective
         changed = change_responses(responses, self.design.columns, self.bases)
-        return kind(self.gram, changed, self.plan, self.covariance, self.spec.reml if reml is None else reml)
+        return kind(self.gram, changed, self.plan, self.covariance, self.spec.reml)
 
     def with_gram(self, gram: Gram) -> "Model":
         """The same model on other cross-products. Not for known covariances, whose bases depend on the weights."""
@@ -75,6 +81,9 @@ class Problem:
     products: Products
     data: Data
     settings: Settings
+
+    def with_criterion(self, reml: bool) -> "Problem":
+        return replace(self, model=replace(self.model, spec=replace(self.model.spec, reml=reml)))
 
 
 def open_data(data: Any, needs: Needs, formulas: list[Formula], settings: Settings) -> Source:
@@ -99,8 +108,7 @@ def prepare_from(
     """On the rows that `needs` allows. `repeats` is the number of responses that the plan will serve."""
     if not formula.random:
         raise LmmError(f"{formula.text} has no random term, such as (1 | group).")
-    if settings.factorization == "cholmod" and not has_cholmod():
-        raise LmmError(f"CHOLMOD was asked for but is missing: {CHOLMOD_ADVICE}.")
+    check_factorization(settings.factorization)
     settings.phase("encoding")
     passes = Passes(source, settings.mapper)
     census = take_census(needs, passes)
@@ -115,12 +123,11 @@ def prepare_from(
         products = assemble(data, Conditioner(encoding, data.sample()))
     design, gram = products.design, products.gram
     bases, groupings = known_bases(spec, encoding, gram, settings)
-    for f, basis in bases.items():
-        gram = change_gram(gram, f, basis)
+    gram = in_bases(gram, bases)
     settings.phase("planning")
     parts, covariance, notes = random_parts(design, gram)
     plan = make_plan(gram, settings.factorization, repeats, settings.max_memory)
-    held = 24.0 * len(needs.columns) * min(sum(census.sizes), np.inf if source.resident else 2**21)
+    held = 32.0 * len(needs.columns) * min(sum(census.sizes), np.inf if source.resident else 2**21)
     memory = predicted_memory(gram, plan, held)
     notes = [*source.notes, *census.notes(needs), *_design_notes(design, plan), *notes]
     model = Model(spec, design, groupings, bases, gram, parts, covariance, plan, memory, tuple(notes))

@@ -56,9 +56,8 @@ def _diagnose(solution: Solution, posterior: LevelPosterior, effects: Array, fra
     else:
         sets, units = Totals(frame).sets, design.units(frame)
         share = np.asarray(precision)[sets] / (1.0 if frame.weights is None else frame.weights)
-        fitted = (units.times(posterior.columns, effects) - design.residuals(units, 0 * share[None], estimates.shift))[
-            0
-        ]
+        shifted = -design.residuals(units, np.zeros((1, frame.size)), estimates.shift)
+        fitted = (units.times(posterior.columns, effects) + shifted)[0]
         fitted += 0 if frame.offset is None else frame.offset
         residual, leverage = residual[sets] * share, leverage[sets] * share
         standardized, cook, more = standardized[sets], cook[sets], {"imputed": fitted + residual}

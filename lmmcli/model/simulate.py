@@ -4,12 +4,13 @@ Each replicate has its own generator, so it depends on nothing but the seed and 
 """
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lmmcli.arrays import Array
+from lmmcli.design.data import Reading
 from lmmcli.design.design import Design
 from lmmcli.design.frame import Frame
 from lmmcli.design.totals import Totals
@@ -43,6 +44,15 @@ def row_slices(frame: Frame, responses: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, frame.size, step)]
 
 
+def shared_rows(designs: Sequence[Design], readings: Sequence[Sequence[Reading]], width: int) -> Iterator[list[Rows]]:
+    """The same observations under several models, in slices that suit so many responses."""
+    streams = ((frame for reading in parts for frame, _ in reading.frames()) for parts in readings)
+    frames: tuple[Frame, ...]
+    for frames in zip(*streams, strict=True):
+        for part in row_slices(frames[0], width + max(design.columns.dense for design in designs)):
+            yield [design.observations(frame.take(part))[0] for design, frame in zip(designs, frames, strict=True)]
+
+
 def random_part(design: Design, rows: Rows, effects: list[Array]) -> Array:
     """Zb (R, n), for each factor's effects (R, k, levels)."""
     return sum((rows.block_times(f, effects[f]) for f in range(design.columns.factors)), np.zeros(len(rows)))
@@ -67,8 +77,7 @@ class Population:
         estimates, sigma2 = solution.estimates, solution.estimates.sigma2[0]
         parts = (np.linalg.svd(lam[0], full_matrices=False) for lam in estimates.point.lambdas)
         roots = [(basis * scales * np.sqrt(sigma2)) @ basis.T for basis, scales, _ in parts]
-        beta = estimates.effects[0, solution.model.gram.columns.q :]
-        return Population(solution.model, beta, roots, estimates.ratios[0] * sigma2)
+        return Population(solution.model, estimates.engine_beta[0], roots, estimates.ratios[0] * sigma2)
 
 
 class Draws:
@@ -90,7 +99,7 @@ class Draws:
     def deviations(self, rows: Rows) -> Array:
         """Zb + ε on the next observations: (R, n)."""
         weights = np.ones((1, 1)) if rows.weights is None else rows.weights
-        residuals = self._normal(len(rows)) / np.sqrt(1 / self.population.variances @ weights)
+        residuals = self._normal(len(rows)) / np.sqrt((1 / self.population.variances) @ weights)
         return random_part(self.population.model.design, rows, self.effects) + residuals
 
     def responses(self, frame: Frame) -> Iterator[tuple[slice, Array]]:

@@ -97,7 +97,7 @@ def read_model(path: StrPath) -> Predictor:
         with Path(path).open("rb") as stream:
             if stream.read(2) != b"PK":
                 raise LmmError(f"{path} is not a saved model; lmmfit --save MODEL writes one.")
-            archive = Archive(zipfile.ZipFile(stream))
+            archive = Archive(stream)
             document = archive.document()
             require(document["format"] == FORMAT and document["version"] >= 1, "it is of another format")
             if document["version"] > VERSION:
@@ -134,9 +134,8 @@ def _predictor(archive: Archive, document: dict[str, Any]) -> Predictor:
         factors.append(FactorEffects(user, engine))
     if not design.kept.all():
         probe = archive.array("alias/probe", "f", len(design.kept))
-        aliasing = Aliasing(
-            probe, archive.array("alias/coefficients", "f", columns.p), float(document["alias_tolerance"])
-        )
+        coefficients = archive.array("alias/coefficients", "f", columns.p)
+        aliasing = Aliasing(probe, coefficients, float(document["alias_tolerance"]))
     effects = archive.array("effects", "f", level_columns(columns, bases).size)
     sigma2, ratios = float(document["sigma2"]), archive.array("ratios", "f", len(strata.levels) if strata else 1)
     require(0 < sigma2 < np.inf and ratios.min() > 0, "a residual variance is not positive")

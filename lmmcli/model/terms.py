@@ -1,4 +1,4 @@
-"""The formula's random terms as the engine's components, and whether the data can identify them."""
+"""The formula's random terms as the engine's components. What other terms or columns make redundant is held at zero."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,9 @@ import numpy as np
 
 from lmmcli.arrays import Array
 from lmmcli.design.design import Design
-from lmmcli.design.rank import sweep
 from lmmcli.errors import LmmError
 from lmmcli.formula import RandomTerm
+from lmmcli.model.generic import check_separable
 from lmmcli.notes import Note
 from lmmcli.pls.covariance import Component, Covariance
 from lmmcli.pls.products import Gram
@@ -44,13 +44,11 @@ def random_parts(design: Design, gram: Gram) -> tuple[list[RandomPart], Covarian
         if not matrix.width:
             raise LmmError(f"The random term {term.label} has no columns.")
         loading, to_user = loadings[at], np.eye(matrix.width)
-        if term.structure == "us" or matrix.width == 1:
+        if _is_free(term, loading):
             to_user = _whitening(loading, gram.own[f].sum(axis=(0, 3)).astype(float) / gram.count.sum())
             if lost := [name for name, row in zip(matrix.names, to_user, strict=True) if not row.any()]:
-                message = (
-                    f"In {term.label}, {', '.join(lost)} depends on earlier columns, so its variance is held at zero."
-                )
-                notes.append(Note("redundant_term", message))
+                cause = f"In {term.label}, {', '.join(lost)} depends on earlier columns"
+                notes.append(Note("redundant_term", f"{cause}, so its variance is held at zero."))
         cover = _covering(at, terms, encoding.factor_of, loadings)
         if cover is not None:
             message = f"{terms[cover].label} can express all that {term.label} can, so the latter is held at zero."
@@ -64,8 +62,13 @@ def random_parts(design: Design, gram: Gram) -> tuple[list[RandomPart], Covarian
             notes.append(Note("double_bar_factor", _double_bar_message(term)))
     covariance = Covariance(components)
     for f, grouping in enumerate(encoding.groupings):
-        _check_separable(gram, covariance, f, grouping.name)
+        check_separable(gram, covariance, f, grouping.name)
     return parts, covariance, notes
+
+
+def _is_free(term: RandomTerm, loading: Array) -> bool:
+    """Whether a term can have any covariance."""
+    return term.structure == "us" or loading.shape[1] == 1
 
 
 def _whitening(loading: Array, moments: Array) -> Array:
@@ -89,10 +92,9 @@ def _rank(columns: Array) -> int:
 def _covering(at: int, terms: tuple[RandomTerm, ...], factors: list[int], loadings: list[Array]) -> int | None:
     """An unstructured term of the same factor whose columns span this term's. Of two equal terms, the first counts."""
     for other, term in enumerate(terms):
-        free = term.structure == "us" or loadings[other].shape[1] == 1
-        if other != at and factors[other] == factors[at] and free:
+        if other != at and factors[other] == factors[at] and _is_free(term, loadings[other]):
             rank = _rank(loadings[other])
-            equal = _rank(loadings[at]) == rank and (terms[at].structure == "us" or loadings[at].shape[1] == 1)
+            equal = _rank(loadings[at]) == rank and _is_free(terms[at], loadings[at])
             if rank and _rank(np.hstack([loadings[other], loadings[at]])) == rank and (other < at or not equal):
                 return other
     return None
@@ -105,23 +107,3 @@ def _double_bar_message(term: RandomTerm) -> str:
         f"{term.label} makes all its columns uncorrelated, a factor's too. lme4 keeps a factor's correlations; "
         f"for that model write {' + '.join(pieces)}."
     )
-
-
-def _check_separable(gram: Gram, covariance: Covariance, f: int, name: str) -> None:
-    """Refuse a factor whose covariances can imitate the residual's: I must not lie in the span of the Z ∂Σ Z'."""
-    (k, m), count = gram.columns.shapes[f], gram.count.sum()
-    if (f, f) in gram.pairs or count > k * m:
-        return
-    own = gram.own[f].sum(axis=0).astype(float)
-    generic = []
-    for component in covariance.components:
-        sd = np.sqrt(component.floor(np.ones((1, covariance.factors)))) * (1 + np.arange(component.structure.k) / 7)
-        generic.append(sd[:, :, None] * (0.4 + 0.6 * np.eye(component.structure.k)) * sd[:, None])
-    theta = covariance.nearest(generic, [np.zeros((1, len(sigma[0]))) for sigma in generic])
-    images = np.einsum("jab,bcm->jacm", covariance.tangents(theta, np.ones((1, covariance.factors)))[f][0], own)
-    products = images.reshape(len(images), -1) @ images.swapaxes(1, 2).reshape(len(images), -1).T
-    if sweep(products).regress(np.einsum("jaam->j", images)[None])[1][0] > (1 - 1e-8) * count:
-        reason = (
-            "each level has one row" if count == m else f"its {m} levels have {k} effects each for {count:.0f} rows"
-        )
-        raise LmmError(f"The random effects of {name} cannot be told from the residual: {reason}.")

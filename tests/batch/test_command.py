@@ -54,7 +54,7 @@ def test_the_table_holds_every_column_of_the_lines(data, run, lines):
 
 def test_results_do_not_depend_on_the_workers(data, run, monkeypatch):
     monkeypatch.setattr(fits, "TASK_RESPONSES", 3)
-    assert run(data, *GENES, "--by", "site", "--jobs", "3") == run(data, *GENES, "--by", "site", "--jobs", "1")
+    assert run(data, *GENES, "--by", "site", "--jobs", "2") == run(data, *GENES, "--by", "site", "--jobs", "1")
 
 
 def test_workers_on_a_sparse_factorization(data, run, monkeypatch):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lmmcli.api import Fit
-from lmmcli.batch import run as running
+from lmmcli.batch.level import LevelFitter
 from lmmcli.errors import LmmError
 from lmmcli.inference.anova import f_table, term_hypotheses
 from lmmcli.inference.methods import method_of
@@ -55,8 +55,8 @@ def check(line, data, ddf="satterthwaite", anova_type=2, **options):
 @pytest.fixture
 def alone(monkeypatch):
     """The responses that were left to a single fit."""
-    names, single = [], running._LevelFitter._single
-    monkeypatch.setattr(running._LevelFitter, "_single", lambda self, name: names.append(name) or single(self, name))
+    names, single = [], LevelFitter._single
+    monkeypatch.setattr(LevelFitter, "_single", lambda self, name: names.append(name) or single(self, name))
     return names
 
 
@@ -101,6 +101,20 @@ def test_other_kinds_of_model(tmp_path, lines, option):
     flag = "--" + option.replace("_", "-")
     for line in lines(data, "--responses", "g*", "-f", "{} ~ age + (1 | subject)", flag, argument):
         check(line, data, **{option: value})
+
+
+def test_an_unidentified_variance_off_the_boundary_is_noted(tmp_path, lines, alone):
+    data = write(tmp_path / "genes.csv", genes(8))
+    found = lines(data, "--responses", "g*", "-f", "{} ~ site + (site | subject)")
+    assert any([note["code"] for note in line["notes"]] == ["not_identified"] for line in found)
+    assert not alone
+
+
+def test_a_level_with_one_stratum_has_one_residual_variance(data, lines):
+    job = (data, "--by", "site", "-f", "g1 ~ age + (1 | subject)")
+    for line, plain in zip(lines(*job, "--variance-by", "site"), lines(*job), strict=True):
+        for name in ("criterion", "random", "fixed"):
+            assert_same(line[name], plain[name], (name,))
 
 
 def test_huge_means_stay_exact(tmp_path, lines, alone):

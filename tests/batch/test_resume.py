@@ -81,9 +81,9 @@ def test_kill_9(tmp_path, run):
     columns["g0"] *= 0  # a failure before the kill still counts after it
     copies = {name: [*values] * 16 for name, values in columns.items()}
     copies["copy"] = [number for number in range(16) for _ in columns["w"]]
-    job = [write(tmp_path / "genes.csv", copies), *GENES, "--by", "copy", "--jobs", "2"]
+    job = [write(tmp_path / "genes.csv", copies), *GENES, "--by", "copy"]
     output, journal = tmp_path / "out.jsonl", tmp_path / "out.jsonl.journal"
-    with subprocess.Popen([*LMMFIT, "batch", *job, "-o", output], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([*LMMFIT, "batch", *job, "--jobs", "2", "-o", output], stdout=subprocess.PIPE) as process:
         try:
             wait_until(lambda: has_entry(journal))
         finally:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
+from lmmcli.inference.coefficients import Coefficients
 from lmmcli.inference.distributions import f_tail, two_sided_p
 from lmmcli.inference.tukey import tukey_p, tukey_quantile
 
@@ -46,3 +47,9 @@ def test_tukey_quantiles(means, level):
     df = np.array([1, 2.5, np.nan, 17.3, 1e8])
     expected = np.where(np.isnan(df), np.nan, 1 - level)
     np.testing.assert_allclose(tukey_p(tukey_quantile(level, df, means), df, means), expected, rtol=1e-5)
+
+
+def test_a_variance_that_rounds_below_zero_gives_no_test():
+    tests = Coefficients(np.ones((1, 2)), np.diag([-1e-30, 4.0])[None], np.full((1, 2), 10.0))
+    np.testing.assert_array_equal(tests.std_error, [[0, 2]])
+    np.testing.assert_array_equal(tests.t, [[np.nan, 0.5]])

@@ -11,6 +11,9 @@ import pytest
 import lmmcli
 from lmmcli import LmmError
 from lmmcli.model import new_rows, rows
+from lmmcli.model.predict import Predictions, Question
+from lmmcli.model.predictor import make_predictor
+from lmmcli.model.settings import Settings
 from lmmcli.pls import posterior
 from lmmcli.pls.plan import has_cholmod
 from lmmcli.table import open_source
@@ -202,6 +205,17 @@ def test_streamed_rows_equal_resident_ones_and_errors_name_their_row(oats, monke
     wrong = data.drop_columns("Variety").append_column("Variety", [["Victory"] * 70 + ["Spelt"] * 2])
     with pytest.raises(LmmError, match="row 71: Variety has the level 'Spelt'"):
         oats.predict(wrong)
+
+
+def test_notes_count_rows_once_however_often_they_are_read(oats):
+    new = pyarrow.csv.read_csv(DATA / "oats.csv").drop_columns("Block").append_column("Block", [["new"] * 72])
+    predictions = Predictions(make_predictor(oats.solution), new, Question(), Settings())
+    notes = []
+    for _ in range(2):
+        list(predictions.pieces())
+        notes.append([note.message for note in predictions.notes()])
+    assert notes[0] == notes[1]
+    assert "72 of 72 rows" in notes[1][0]
 
 
 def test_row_numbers_count_dropped_rows_in_every_piece(monkeypatch):
