@@ -90,12 +90,10 @@ def rises(problem, least, rows, functions, starts=3):
             if at >= len(functions):
                 yield name, False, at_coefficient(problem, at - len(functions), limit, starts) - least
             elif name.startswith(("cor", "rho")):
-                if not (bound := abs(limit) == 1 or row.get("lowest") == limit) or row["upper"] - row["lower"] < 2:
-                    yield (
-                        name,
-                        bound,
-                        at_correlation(problem, functions[at], limit * (1 - 1e-5 * bound), starts) - least,
-                    )
+                bound = abs(limit) == 1 or row.get("lowest") == limit
+                if not bound or row["upper"] - row["lower"] < 2:
+                    inside = limit * (1 - 1e-5 * bound)
+                    yield name, bound, at_correlation(problem, functions[at], inside, starts) - least
             else:
                 yield name, not limit, at_sd(problem, functions[at], limit or 0.01 * row["upper"], starts) - least
 
