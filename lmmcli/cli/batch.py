@@ -16,7 +16,7 @@ from lmmcli.files import check_outputs
 from lmmcli.notes import Note
 
 if TYPE_CHECKING:
-    from lmmcli.batch.run import Block, Tally
+    from lmmcli.batch.blocks import Block, Tally
 
 _FORMATS = ("jsonl", "csv", "parquet")
 _LINE_TABLES = ("groups", "random", "correlations", "residual", "fixed")
@@ -143,7 +143,7 @@ def _journal_notes(found: bool, resume: bool, done: int, total: int) -> list[Not
 
 
 def _write(job: Job, blocks: Iterable["Block"], tables: tuple[str, ...], whole: bool) -> "Tally":
-    from lmmcli.batch.run import Tally
+    from lmmcli.batch.blocks import Tally
     from lmmcli.report.batch_table import tidy_table
     from lmmcli.report.report import Report
 

@@ -17,6 +17,8 @@ from lmmcli.errors import LmmError
 from lmmcli.formula import PLACEHOLDER, Variable
 from lmmcli.table import Chunk, Part
 
+_EXTREME = 1e140
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -110,4 +112,9 @@ class Data:
         if not all(np.isfinite(a).all() for a in arrays) or (frame.weights is not None and frame.weights.min() < 0):
             for _ in self.frames():  # raises at the first bad value
                 pass
+        named = frame.values | ({} if frame.y is None else {self.encoding.formula.response.label: frame.y})
+        for label, values in named.items():
+            if (size := np.abs(values).max()) > _EXTREME or 0 < size < 1 / _EXTREME:
+                fault = "overflow" if size > 1 else "underflow"
+                raise LmmError(f"{label} has values of size {size:.0e}, whose squares {fault}; use another unit.")
         return frame

@@ -65,7 +65,8 @@ def _search(problem: Problem) -> tuple[Objective, Optimum]:
 
 def lost_digits(objective: Objective, optimum: Optimum) -> Array:
     """Cross-products square the ratio of a group's spread to the residual's, and r² is what their difference leaves."""
-    return ~(optimum.noise < max(_ROUNDING, 1e-9 * objective.gram.count.max()))
+    noiseless = objective.saturated & optimum.converged  # more digits would only go further towards the same limit
+    return ~(noiseless | (optimum.noise < max(_ROUNDING, 1e-9 * objective.gram.count.max())))
 
 
 def _extended(problem: Problem) -> Problem | None:

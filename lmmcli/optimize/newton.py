@@ -15,7 +15,7 @@ import numpy as np
 from lmmcli.arrays import Array
 
 TOLERANCE = 1e-6
-_COARSEST = 2e-3  # the rounding error up to which a promise that it hides counts as none
+_COARSEST = 1e-2  # the rounding error up to which a promise that it hides counts as none
 _ITERATIONS = 300
 
 
@@ -69,7 +69,8 @@ class Optimum(Local):
     def flat(self) -> Array:
         """How much of each coordinate lies in directions along which the value is level: (R, size)."""
         values, basis = np.linalg.eigh(np.nan_to_num(self.hessian, posinf=0, neginf=0))
-        return np.vecdot(basis**2, np.abs(values[:, None]) < 1e-5)
+        level = 1e-5 + np.minimum(10 * np.linalg.norm(self.gradient, axis=1), 1e-3)  # a curved ridge bends as it slopes
+        return np.vecdot(basis**2, np.abs(values[:, None]) < level[:, None, None])
 
 
 class Problem(Protocol):
@@ -107,7 +108,7 @@ def minimize(
         decrease[active] = promise
         theta = problem.move(here.theta, here.context, step)
         going = (promise >= tolerance) | (problem.bounds(theta) > problem.bounds(here.theta))
-        going &= (stalls[active] < 3) & (radius[active] > 1e-9)
+        going &= (stalls[active] < np.where(promise < TOLERANCE, 3, 2)) & (radius[active] > 1e-9)
         going &= here.noise < 1  # beyond, no digit of the value is left
         if incumbent is not None:
             gap = here.value - incumbent.value[active]

@@ -70,7 +70,8 @@ class Coupling:
         kept = data[diagonal]
         data[diagonal] = kept / 2  # the lower triangle is now half of Q
         half = np.zeros((self.k, self.k, self.m))
-        for part in (self.pairs, *self.panels):
-            part.sandwich(data, half)
+        self.pairs.sandwich(data, half)
+        for panels in self.panels:
+            panels.sandwich(data, half)
         data[diagonal] = kept
         return (half + half.swapaxes(0, 1))[None]

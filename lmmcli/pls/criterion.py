@@ -114,8 +114,20 @@ class Point:
         return self.covariance.curvature(self.theta, self.information, self.slopes)
 
     def expected(self, colours: list[int]) -> Array:
-        """The expected information tr(PVⱼPVₗ), with V⁻¹ for P under ML."""
-        return expected_information(self.elimination, self.covariance, self.tangents, colours, not self.reml)[0]
+        """The expected information tr(PVⱼPVₗ), with V⁻¹ for P under ML.
+
+        Its part along V itself is tt'/ν, which is known exactly. Putting that in place of the probes' own version
+        keeps the Hessian's digits where the residual variance vanishes.
+        """
+        probed, rough = expected_information(self.elimination, self.covariance, self.tangents, colours, not self.reml)
+        exact = [self.inverse.information[f].astype(float) for f in range(len(rough))]
+        excess = sum(
+            ((a - b) * (lam @ lam.mT)).sum(axis=(1, 2)) for a, b, lam in zip(rough, exact, self.lambdas, strict=True)
+        )
+        for sign, sums, dof in ((-1, rough, self.dof + excess), (1, exact, self.dof)):
+            traces = self.along(sums)
+            probed += traces[:, :, None] * traces[:, None] * (sign / dof)[:, None, None]
+        return probed
 
     def hessian(self, expected: Array) -> Array:
         """The observed Hessian. The average information may stand in for the expected."""

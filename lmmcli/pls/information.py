@@ -36,10 +36,11 @@ def sandwiched(elimination: Elimination, vectors: list[Array], places: list[Arra
 
 def expected_information(
     elimination: Elimination, covariance: Covariance, tangents: list[Array], colours: list[int], given_beta: bool
-) -> tuple[Array, Array]:
-    """tr(PVⱼPVₗ) of shape (R, size, size), and tr(PVⱼ) from the same probes."""
+) -> tuple[Array, list[Array]]:
+    """tr(PVⱼPVₗ) of shape (R, size, size), and each factor's Σᵢ Hᵢᵢ from the same probes."""
     columns, owned, responses = elimination.system.columns, covariance.owned, elimination.responses
-    out, traces = np.zeros((responses, covariance.size, covariance.size)), np.zeros((responses, covariance.size))
+    out = np.zeros((responses, covariance.size, covariance.size))
+    sums = [np.zeros((responses, k, k)) for k, _ in columns.shapes[: columns.factors]]
     order = elimination.system.plan.order
     for at, f in enumerate(order):
         k, m = columns.shapes[f]
@@ -54,11 +55,10 @@ def expected_information(
                 block = _contract(image, tangents[f], tangents[g])
                 out[:, owned[f][:, None], owned[g]] += block
                 if g == f:
-                    diagonal = np.einsum("rcnam,nm->rac", image, marks)
-                    traces[:, owned[f]] += np.einsum("rjac,rac->rj", tangents[f], diagonal)
+                    sums[f] += np.einsum("rcnam,nm->rac", image, marks)
                 else:
                     out[:, owned[g][:, None], owned[f]] += block.mT
-    return (out + out.mT) / 2, traces
+    return (out + out.mT) / 2, sums
 
 
 def colouring(levels: int, colours: int) -> tuple[Array, Array]:

@@ -68,15 +68,17 @@ class Objective:
 
     def _hessian(self, point: Point, members: Array) -> Array:
         rough = point.hessian(point.average)
-        near = self._near(point, rough)
-        if min(self.levels) >= _MANY_LEVELS or not near.any():
-            return rough
-        seconds = max(self.plan.seconds, 1e-3 / len(members))
-        expected = point.expected(self.colours(seconds, 1 if self.plan.seconds > 0.02 else 8))
         few = np.zeros(self.size, bool)
         for owned, levels in zip(self.covariance.owned, self.levels, strict=True):
             few[owned] = levels < _MANY_LEVELS
-        return point.hessian(np.where(near[:, None, None] & (few | few[:, None]), expected, point.average))
+        observed = self._near(point, rough)[:, None, None] & (few | few[:, None])
+        if self.saturated:  # a vanishing residual misleads the average information
+            observed |= (point.r2 < 0.1 * point.responses.squares)[:, None, None]
+        if not observed.any():
+            return rough
+        seconds = max(self.plan.seconds, 1e-3 / len(members))
+        expected = point.expected(self.colours(seconds, 1 if self.plan.seconds > 0.02 else 8))
+        return point.hessian(np.where(observed, expected, point.average))
 
     def local(self, theta: Array, members: Array) -> Local:
         parts = []

@@ -86,7 +86,8 @@ def _miscounted(own: Array, lam: Array, colours: int) -> Array:
 
 
 def _information(point: Point, colours: list[int]) -> tuple[Array, Array]:
-    return expected_information(point.elimination, point.covariance, point.tangents, colours, not point.reml)
+    expected, sums = expected_information(point.elimination, point.covariance, point.tangents, colours, not point.reml)
+    return expected, point.along(sums)
 
 
 def _scored(point: Point, expected: Array, traces: Array, objective: Objective) -> tuple[Array, Array, Array]:

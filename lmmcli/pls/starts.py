@@ -107,7 +107,7 @@ def boundary_starts(objective: Objective, best: Optimum, where: Array) -> list[A
     zero, sizeable, starts = _scaled(objective, best, 0), _scaled(objective, best, 1), []
     for place in objective.covariance.places:
         absent = ~best.theta[:, place].any(axis=1)
-        tried, close = np.flatnonzero(where & ~absent), np.zeros(len(absent), bool)
+        tried, close = np.flatnonzero(where & ~absent), np.zeros(len(where), bool)
         close[tried] = objective.values(_with(best.theta, place, zero)[tried], tried) < best.value[tried] + 1e-6
         starts.append(_with(_with(best.theta, place, zero, close), place, sizeable, where & absent))
     return starts

@@ -239,7 +239,8 @@ class Correlated(Structure):
         """Where standard deviations vanish ρ has no gradient, yet its value decides whether they should grow."""
         if (theta[:, :-1] > 0).all() and not thorough:
             return []
-        sd = np.maximum(theta[:, :-1], 0.3 * np.sqrt(self.scales.pooled_floor(floor)))
+        unit = np.sqrt(self.scales.pooled_floor(floor))
+        sd = np.clip(theta[:, :-1], 0.3 * unit, unit if thorough else np.inf)
         return [np.column_stack([sd, np.full(len(sd), rho)]) for rho in (0.98 * self.lowest, 0.0, 0.98)]
 
 

@@ -152,3 +152,20 @@ def test_a_residual_variance_for_each_level(factorization, seed):
     assert_best(fit, s.problem(oracle.block(s.g, s.design), oracle.block(s.h), strata=s.f))
     assert fit.table("residual")["level"].to_pylist() == ["f0", "f1", "f2", "f3"]
     assert fit.aic == pytest.approx(fit.criterion + 2 * (2 + 4 + 4))
+
+
+@pytest.mark.parametrize(("subjects", "nugget"), [(12, 0.0), (12, 0.5), (400, 0.0), (400, 0.5), (3000, 0.0)])
+def test_ar1_with_one_row_in_each_cell_finds_the_nugget_or_its_absence(subjects, nugget):
+    rng = np.random.default_rng(2)
+    series = rng.normal(size=(subjects, 8))
+    for t in range(1, 8):  # without a nugget, smoother than any AR(1), so that the best residual variance is zero
+        series[:, t] = 0.8 * series[:, t - 1] + 0.6 * series[:, t]
+    series = series + (nugget * rng.normal(size=series.shape) if nugget else np.roll(series, 1, axis=1))
+    g, t = np.divmod(np.arange(series.size), 8)
+    fit = lmmcli.fit(pa.table({"y": series.ravel(), "g": g, "t": t}), "y ~ ar1(0 + factor(t) | g)")
+    assert fit.converged and fit.singular == (not nugget)
+    if subjects == 12:
+        problem = oracle.Problem(series.ravel(), np.ones((96, 1)), [oracle.block(g, np.eye(8)[t], "ar1", True)])
+        assert fit.criterion < oracle.best(problem, starts=6).criterion + 1e-4
+    elif nugget:
+        assert fit.sigma == pytest.approx(nugget, rel=0.1)
