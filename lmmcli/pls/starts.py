@@ -76,7 +76,7 @@ def distant_starts(objective: Objective, best: Optimum) -> list[Array]:
 
 
 def noisy_starts(objective: Objective, best: Optimum) -> list[Array]:
-    """With as many effects as rows, the criterion levels off as the residual vanishes, even where that is no optimum."""
+    """With as many effects as rows, the criterion levels off as the residual vanishes, optimum or not."""
     if not objective.saturated:
         return []
     covariance = objective.covariance
