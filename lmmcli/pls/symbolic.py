@@ -60,7 +60,8 @@ def column_counts(rows: Array, columns: Array, order: int) -> tuple[Array, Array
     """
     from scipy.sparse.csgraph import minimum_spanning_tree
 
-    lower = sparse.csr_array((rows + 1.0, (rows, columns)), shape=(order, order))
+    index = rows.astype(np.int32), columns.astype(np.int32)  # csgraph takes no other in scipy 1.15
+    lower = sparse.csr_array((rows + 1.0, index), shape=(order, order))
     lower.sort_indices()
     parent = _tree(minimum_spanning_tree(lower).tocoo(), order)
     depth, first = [0] * (order + 1), list(range(order + 1))
