@@ -74,9 +74,8 @@ def _contract(image: Array, probed: Array, other: Array) -> Array:
     responses, k, _, width, _ = image.shape
     blocks = image.transpose(0, 1, 3, 2, 4).reshape(responses, k, width, -1)
     if k * width <= _FOUR_WAY_ENTRIES:
-        pairs = (flat(blocks).reshape(responses, k * width, -1) @ blocks.reshape(responses, k * width, -1).mT).reshape(
-            responses, k, width, k, width
-        )
+        entries = blocks.reshape(responses, k * width, -1)
+        pairs = (entries @ entries.mT).reshape(responses, k, width, k, width)
         return flat(probed) @ pairs.swapaxes(2, 3).reshape(responses, k * k, -1) @ flat(other).mT
     rows = []
     for j in range(probed.shape[1]):

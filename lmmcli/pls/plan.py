@@ -1,8 +1,9 @@
 """The elimination plan: which factors go by structure, how the remainder is factored, and what that will cost."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,10 @@ from lmmcli.pls.dense import LAPACK_ORDER, DenseStorage
 from lmmcli.pls.products import Gram
 from lmmcli.pls.storage import Storage
 
+if TYPE_CHECKING:
+    from lmmcli.pls.symbolic import LevelGraph
+
+_WORTH_ANALYSING = 0.04  # seconds for an evaluation
 _EVALUATIONS = 6  # in a typical fit; one-time costs are spread over them
 _STACK_BYTES = 2e7  # the working set of one stack of responses
 
@@ -46,69 +51,66 @@ def make_plan(gram: Gram, factorization: str = "auto", repeats: int = 1, memory:
     """Choose the cheapest plan that fits in memory, for so many fits. `stacked` rules out sparse links."""
     chain = _chain(gram)
     stacked = _stacked(gram, chain)
-    rest = [f for f in range(len(gram.own)) if f not in chain[:1]]
-    order = gram.restricted(rest).size
-    overhead = 1e-3 + costs.SCIPY_IMPORT / (_EVALUATIONS * repeats)
-    forced = factorization == "cholmod" and order > 0
-    if not forced and (factorization == "stacked" or not stacked.rest or stacked.seconds < overhead):
+    overhead = 1e-3 + costs.SCIPY_IMPORT / (_EVALUATIONS * repeats)  # of an evaluation with sparse links
+
+    def rank(plan: Plan) -> tuple[float, float]:
+        return plan.memory if plan.memory > memory else 0, plan.seconds + plan.sparse * overhead
+
+    if factorization == "cholmod" and (stacked.storage.columns.size or len(chain) > 1):
+        return _SparseLinks(gram, chain[:1]).by_cholmod()
+    if factorization == "stacked" or not stacked.rest or stacked.seconds < overhead:
         return stacked
-    degrees, popularity = _degrees(gram, chain[:1], rest)
-    k = gram.columns.shapes[chain[0]][0] if chain else 1
-    pairs = costs.pair_counts(degrees, k)
-    tier_seconds, tier_memory = _tier_costs(gram, chain[:1], gram.columns.dense)
-
-    def sparse_plan(storage: Storage, seconds: float, size: float, stored: float, wants: bool = False) -> Plan:
-        size += tier_memory + 12 * min(stored, costs.STORED_PAIRS) + 24 * k * degrees.sum()
-        return Plan(chain[:1], rest, True, storage, seconds + tier_seconds, size, wants)
-
-    def dense_plan(wants: bool = False) -> Plan:
-        split = costs.split_link(degrees, popularity, k)
-        panels = min(costs.PANEL_ENTRIES, k * (split.heavy.sum() * order + len(degrees) * len(split.head)))
-        size = 22.0 * order**2 + 24 * (panels + order * len(split.head))
-        storage = DenseStorage(gram.restricted(rest))
-        return sparse_plan(storage, costs.dense_seconds(order) + split.seconds, size, split.pairs, wants)
-
-    def cheapest(*plans: Plan) -> Plan:
-        return min(
-            plans, key=lambda plan: (plan.memory if plan.memory > memory else 0, plan.seconds + plan.sparse * overhead)
-        )
-
-    best = cheapest(stacked, dense_plan())
-    if not forced and (factorization == "dense" or min(best.seconds, costs.dense_seconds(order)) < 0.04):
-        return best
-    analysed = _analyse(gram, chain, rest, memory, None if forced else best)
-    if analysed is None:
+    links = _SparseLinks(gram, chain[:1])
+    best = min(stacked, links.by_lapack(), key=rank)
+    quick = min(best.seconds, costs.dense_seconds(links.columns.size)) < _WORTH_ANALYSING
+    if factorization == "dense" or quick or links.is_full(memory):
         return best
     if not has_cholmod():
-        return cheapest(stacked, dense_plan(wants=best.seconds > 1))
-    storage, seconds, size = analysed()
-    plan = sparse_plan(storage, seconds + 2 * pairs.sum() * costs.PAIR, size, int(pairs.sum()))
-    return plan if forced else cheapest(best, plan)
+        return replace(best, wants_cholmod=best.seconds > 1)
+    return min(best, links.by_cholmod(), key=rank)
 
 
-def _analyse(
-    gram: Gram, chain: list[int], rest: list[int], memory: float, rival: Plan | None
-) -> Callable[[], tuple[Storage, float, float]] | None:
-    """A way to get the sparse storage with its seconds and bytes, unless the matrix is too full to be worth a try."""
-    from lmmcli.pls.symbolic import LevelGraph
+class _SparseLinks:
+    """The plans that have at most one tier, linked to the remainder by a sparse matrix."""
 
-    graph = LevelGraph(gram, chain[0] if chain else None, rest)
-    if rival is not None:
-        density = graph.density()
-        if density > 0.25 or 60 * density * graph.columns.size**2 > memory:
-            return None
+    def __init__(self, gram: Gram, tiers: list[int]) -> None:
+        self.gram, self.tiers, self.rest = gram, tiers, [f for f in range(len(gram.own)) if f not in tiers]
+        self.columns = gram.restricted(self.rest)
+        self.k = gram.columns.shapes[tiers[0]][0] if tiers else 1
+        self.degrees, self.popularity = _degrees(gram, tiers, self.rest)
 
-    def run() -> tuple[Storage, float, float]:
+    @cached_property
+    def graph(self) -> "LevelGraph":
+        from lmmcli.pls.symbolic import LevelGraph
+
+        return LevelGraph(self.gram, self.tiers[0] if self.tiers else None, self.rest)
+
+    def is_full(self, memory: float) -> bool:
+        """Whether the remainder has too many entries for a sparse factor to be worth analysing."""
+        density = self.graph.density()
+        return density > 0.25 or 60 * density * self.columns.size**2 > memory
+
+    def _plan(self, storage: Storage, seconds: float, memory: float, pairs: float) -> Plan:
+        tier_seconds, tier_memory = _tier_costs(self.gram, self.tiers, self.columns.dense)
+        memory += tier_memory + 12 * min(pairs, costs.STORED_PAIRS) + 24 * self.k * self.degrees.sum()
+        return Plan(self.tiers, self.rest, True, storage, seconds + tier_seconds, memory)
+
+    def by_lapack(self) -> Plan:
+        order, split = self.columns.size, costs.split_link(self.degrees, self.popularity, self.k)
+        panels = self.k * (split.heavy.sum() * order + len(self.degrees) * len(split.head))
+        memory = 22.0 * order**2 + 24 * (min(costs.PANEL_ENTRIES, panels) + order * len(split.head))
+        return self._plan(DenseStorage(self.columns), costs.dense_seconds(order) + split.seconds, memory, split.pairs)
+
+    def by_cholmod(self) -> Plan:
         from lmmcli.pls.cholmod import SparseStorage
 
-        storage = SparseStorage(graph.columns, graph.pattern())
+        storage = SparseStorage(self.columns, self.graph.pattern())
         counts, parents = storage.counts()
-        leaves = len(parents) - len(np.unique(parents)) + 1
-        flops, entries = 3 * (counts.astype(float) ** 2).sum(), float(counts.sum())
-        seconds = 2.2 * flops * costs.FLOP + 20 * (entries + storage.size) * costs.ENTRY + leaves * costs.SUPERNODE
-        return storage, seconds, 60 * (entries + storage.size) + 24 * float(counts.max()) ** 2
-
-    return run
+        leaves, pairs = len(parents) - len(np.unique(parents)) + 1, costs.pair_counts(self.degrees, self.k).sum()
+        flops, entries = 3 * (counts.astype(float) ** 2).sum(), float(counts.sum()) + storage.size
+        seconds = 2.2 * flops * costs.FLOP + 20 * entries * costs.ENTRY + leaves * costs.SUPERNODE
+        memory = 60 * entries + 24 * float(counts.max()) ** 2
+        return self._plan(storage, seconds + 2 * pairs * costs.PAIR, memory, pairs)
 
 
 def _chain(gram: Gram) -> list[int]:
