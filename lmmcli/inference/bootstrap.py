@@ -4,7 +4,7 @@ A replicate is Zb + ε alone. Xβ and the offset lie in every refitted model, so
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from lmmcli.design.data import Reading
 from lmmcli.inference.parameters import Parameter
 from lmmcli.model.estimates import Estimates
 from lmmcli.model.prepare import Model
+from lmmcli.model.settings import Settings
 from lmmcli.model.simulate import Draws, Population, check_count, shared_rows
 from lmmcli.model.solution import Solution
 from lmmcli.notes import Note
@@ -24,7 +25,7 @@ from lmmcli.pls.search import find_optimum
 
 _BLOCK = 1000  # the most replicates in one task
 _BLOCK_SECONDS = 0.05  # of one evaluation for all of them, as the plan predicts
-_PILOT = 32  # replicates of each task
+_PILOT = 32  # the first replicates, which show whether a descent from the fitted θ finds the best optimum
 
 Statistic = Callable[[Estimates], Array]  # (R, J)
 
@@ -39,9 +40,10 @@ class _Refits:
     readings: list[list[Reading]]
     statistic: Statistic
     seed: int
+    thorough: bool = False  # whether every refit gets the full search
 
     def __call__(self, numbers: range) -> Array:
-        """Each model's statistic side by side: (R, ·)."""
+        """What `_fit` gives for each model: (R, models, ·)."""
         draws, designs = Draws(self.population, self.seed, numbers), [model.design for model in self.models]
         count, strata = len(numbers), len(self.population.variances)
         sums = [Responses.zeros(count * strata, design.columns) for design in designs]
@@ -52,40 +54,53 @@ class _Refits:
                 for part in sets:
                     rows.add_responses(design.columns, y[part], _part(into, part, strata))
         with np.errstate(all="ignore"):
-            fits = [[self._fit(at, _part(each, part, strata)) for part in sets] for at, each in enumerate(sums)]
-        return np.hstack([np.vstack(rows) for rows in fits])
+            fits = [
+                [self._fit(at, _part(each, part, strata), numbers[part]) for part in sets]
+                for at, each in enumerate(sums)
+            ]
+        return np.stack([np.vstack(rows) for rows in fits], axis=1)
 
-    def _fit(self, at: int, responses: Responses) -> Array:
-        """The statistic, and whether the fit is sound."""
-        model = self.models[at]
-        objective, optimum = _search(model, responses, self.starts[at])
-        members, rows = np.arange(len(objective)), []
+    def _fit(self, at: int, responses: Responses, numbers: range) -> Array:
+        """The statistic, whether it took the full search, and whether the fit is sound."""
+        model, members, rows = self.models[at], np.arange(len(numbers)), []
+        objective = model.objective(responses)
+        quick = None if self.thorough else _descend(model, objective, responses, self.starts[at], numbers)
+        optimum = quick or find_optimum(objective)
         for stack in objective.stacks(len(members)):
             shift = np.zeros((1, model.gram.columns.p))
             estimates = Estimates(model, objective, optimum.take(members[stack]), members[stack], shift)
             sound = estimates.optimum.converged & ~estimates.degenerate
-            rows.append(np.column_stack([self.statistic(estimates), sound]))
+            rows.append(np.column_stack([self.statistic(estimates), np.full(len(sound), quick is None), sound]))
         return np.vstack(rows)
 
 
-def _search(model: Model, responses: Responses, start: Array) -> tuple[Objective, Optimum]:
-    """Descend from the fitted θ. A pilot and all doubtful refits get the full search too; if it helps any, all do."""
-    objective = model.objective(responses)
-    members = np.arange(len(objective))
-    if len(members) > 2 * _PILOT:
-        optimum = minimize(objective, np.tile(start, (len(members), 1)), members, 1e-9)
-        checked = members[(members < _PILOT) | ~optimum.converged | (objective.bounds(optimum.theta) > 0)]
-        thorough = find_optimum(model.objective(responses.take(checked)))
-        if not (thorough.value < optimum.value[checked] - 1e-5).any():
-            optimum.put(checked, thorough)
-            return objective, optimum
-    return objective, find_optimum(objective)
+def _descend(model: Model, objective: Objective, responses: Responses, start: Array, numbers: range) -> Optimum | None:
+    """From the fitted θ. The pilot and all doubtful refits get the full search too; if it helps any, None."""
+    members = np.arange(len(numbers))
+    optimum = minimize(objective, np.tile(start, (len(members), 1)), members, 1e-9)
+    checked = members[(np.array(numbers) < _PILOT) | ~optimum.converged | (objective.bounds(optimum.theta) > 0)]
+    if len(checked):
+        whole = len(checked) == len(members)
+        thorough = find_optimum(objective if whole else model.objective(responses.take(checked)))
+        if (thorough.value < optimum.value[checked] - 1e-5).any():
+            return None
+        optimum.put(checked, thorough)
+    return optimum
 
 
 def _part(responses: Responses, replicates: slice, strata: int) -> Responses:
     """A view of some replicates' cross-products."""
     rows = slice(replicates.start * strata, replicates.stop * strata)
     return Responses(responses.cross[rows], responses.squares[rows])
+
+
+def _run(refits: _Refits, tasks: list[range], settings: Settings) -> Array:
+    blocks, done, count = [], 0, sum(map(len, tasks))
+    settings.progress("bootstrapping", 0, count)
+    for block in settings.mapper(refits, tasks):
+        blocks.append(block)
+        settings.progress("bootstrapping", done := done + len(block), count)
+    return np.concatenate(blocks)
 
 
 def _replicates(solutions: list[Solution], statistic: Statistic, count: int, seed: int) -> tuple[Array, list[Note]]:
@@ -97,15 +112,14 @@ def _replicates(solutions: list[Solution], statistic: Statistic, count: int, see
     refits = _Refits(Population.of(truth), models, starts, readings, statistic, seed)
     size = int(np.clip(_BLOCK_SECONDS / sum(model.plan.seconds for model in models), 1, _BLOCK))
     size = min(size, 10) if truth.model.design.encoding.strata else size  # these are fitted one by one
-    blocks: list[Array] = []
-    settings.progress("bootstrapping", 0, count)
-    for block in settings.mapper(refits, [range(at, min(at + size, count)) for at in range(0, count, size)]):
-        blocks.append(block)
-        settings.progress("bootstrapping", min(count, size * len(blocks)), count)
-    values = np.vstack(blocks).reshape(count, len(models), -1)
+    tasks = [range(at, min(at + size, count)) for at in range(0, count, size)]
+    values = _run(refits, tasks, settings)
+    if values[..., -2].any() and (again := [task for task in tasks if not values[task, :, -2].all()]):
+        # One false optimum is a reason to doubt every descent.
+        values[[number for task in again for number in task]] = _run(replace(refits, thorough=True), again, settings)
     sound = values[..., -1].all(axis=1)
     message = f"{count - sound.sum()} of {count} bootstrap refits did not converge, and are left out."
-    return values[sound, :, :-1], [] if sound.all() else [Note("refits_failed", message)]
+    return values[sound, :, :-2], [] if sound.all() else [Note("refits_failed", message)]
 
 
 def _values(parameters: list[Parameter], estimates: Estimates) -> Array:

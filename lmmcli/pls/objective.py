@@ -50,13 +50,17 @@ class Objective:
         return [slice(start, start + self.capacity) for start in range(0, count, self.capacity)]
 
     def colours(self, seconds: float, least: int) -> list[int]:
-        """For each factor, how many colours its probes can have in about so many seconds for one response."""
+        """For each factor, how many colours its probes can have in about so many seconds for one response.
+
+        It gets `least` at any cost, unless its levels are so many that the errors of fewer colours average out.
+        """
         columns, order, rest = self.gram.columns, self.plan.order, self.plan.storage.columns.size
         colours = [0] * len(order)
         for at, f in enumerate(order):
             reach = sum(columns.starts[g + 1] - columns.starts[g] for g in self.plan.tiers[at:]) + rest
             each = columns.shapes[f][0] * (30 * reach * costs.ENTRY + self.plan.seconds / max(rest, 100))
-            colours[f] = min(self.levels[f], max(least, int(seconds / len(order) / each)))
+            needed = min(least, 1 + least * _MANY_LEVELS // self.levels[f])
+            colours[f] = min(self.levels[f], max(needed, int(seconds / len(order) / each)))
         return colours
 
     def observed(self, point: Point, members: Array) -> Array:

@@ -10,6 +10,7 @@ from pyarrow import csv
 from scipy import stats
 
 import lmmcli
+from lmmcli.inference import bootstrap
 from lmmcli.inference.parameters import variance_parameters
 from lmmcli.report.intervals import confint_report
 from lmmcli.report.simulated import simulate_report
@@ -145,6 +146,17 @@ def test_there_is_no_wald_interval_on_a_bound():
     assert "wald_on_bound" in [note.code for note in report.notes]
 
 
+def assert_quartiles_of_single_fits(data, formula, options, count):
+    fit = lmmcli.fit(pa.table(data), formula, **options)
+    simulated, values = pa.concat_tables(simulate_report(fit.solution, count, seed=4).tables["simulated"]), []
+    for at in range(count):
+        again = lmmcli.fit(pa.table(data | {"y": simulated[f"sim{at + 1}"]}), formula, **options).solution.estimates
+        values.append([*(each.estimate(again)[0] for each in variance_parameters(again.model)), *again.beta[0]])
+    found = limits(rows_of(fit, "bootstrap", 0.5, replicates=count, seed=4))
+    quarter = (count + 1) // 4
+    np.testing.assert_allclose([*found.values()], np.sort(values, axis=0)[[quarter - 1, -quarter]].T, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("formula", "options", "count"),
     [
@@ -154,14 +166,17 @@ def test_there_is_no_wald_interval_on_a_bound():
     ],
 )
 def test_the_bootstrap_is_the_fits_of_the_simulated_responses(small, formula, options, count):
-    fit = lmmcli.fit(pa.table(small), formula, **options)
-    simulated, values = pa.concat_tables(simulate_report(fit.solution, count, seed=4).tables["simulated"]), []
-    for at in range(count):
-        again = lmmcli.fit(pa.table(small | {"y": simulated[f"sim{at + 1}"]}), formula, **options).solution.estimates
-        values.append([*(each.estimate(again)[0] for each in variance_parameters(again.model)), *again.beta[0]])
-    found = limits(rows_of(fit, "bootstrap", 0.5, replicates=count, seed=4))
-    quarter = (count + 1) // 4
-    np.testing.assert_allclose([*found.values()], np.sort(values, axis=0)[[quarter - 1, -quarter]].T, atol=1e-4)
+    assert_quartiles_of_single_fits(small, formula, options, count)
+
+
+def test_one_false_optimum_gives_every_refit_the_full_search(monkeypatch):
+    monkeypatch.setattr(bootstrap, "_BLOCK", 8)
+    runs, run = [], bootstrap._run
+    monkeypatch.setattr(bootstrap, "_run", lambda refits, *rest: runs.append(refits.thorough) or run(refits, *rest))
+    g = np.repeat(np.arange(5), [60, 60, 1, 1, 1])
+    y = np.random.default_rng(1).normal(size=123) + np.array([0, 0, 3, -3, 2])[g]
+    assert_quartiles_of_single_fits({"y": y, "g": g}, "y ~ (1 | g)", {"reml": False}, 79)
+    assert runs == [False, True]
 
 
 def test_the_bootstrap_does_not_depend_on_workers(lmmfit):
