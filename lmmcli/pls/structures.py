@@ -11,6 +11,7 @@ import numpy as np
 from lmmcli.arrays import Array
 
 _NEGLIGIBLE = 1e-4  # a standard deviation, relative to the floor's
+_FACES = 4  # how many of a term's least standard deviations are tried at zero
 
 
 def _snapped(new: Array, old: Array, unit: Array | float) -> Array:
@@ -236,12 +237,19 @@ class Correlated(Structure):
         return np.column_stack([self.scales.start(variances), np.full(len(variances), 0.5)])
 
     def rivals(self, theta: Array, floor: Array, thorough: bool) -> list[Array]:
-        """Where standard deviations vanish ρ has no gradient, yet its value decides whether they should grow."""
-        if (theta[:, :-1] > 0).all() and not thorough:
+        """Where standard deviations vanish ρ has no gradient, yet its value decides whether they should grow.
+
+        Unequal ones enter Σ linearly, so each can also have an optimum of its own at zero.
+        """
+        own, unit = theta[:, :-1], np.sqrt(self.scales.pooled_floor(floor))
+        if (own > 0).all() and not thorough:
             return []
-        unit = np.sqrt(self.scales.pooled_floor(floor))
-        sd = np.clip(theta[:, :-1], 0.3 * unit, unit if thorough else np.inf)
-        return [np.column_stack([sd, np.full(len(sd), rho)]) for rho in (0.98 * self.lowest, 0.0, 0.98)]
+        sd = np.clip(own, 0.3 * unit, unit if thorough else np.inf)
+        starts = [np.column_stack([sd, np.full(len(sd), rho)]) for rho in (0.98 * self.lowest, 0.0, 0.98)]
+        if thorough and self.power == 2:
+            order = np.argsort(np.where(own > 0, own / unit, np.inf), axis=1)
+            starts += [np.where(np.arange(self.size) == j[:, None], 0, theta) for j in order.T[:_FACES]]
+        return starts
 
 
 class CompoundSymmetry(Correlated):

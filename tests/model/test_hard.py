@@ -100,6 +100,15 @@ def test_of_two_optima_the_better_is_found(seed):
     assert fit({"y": y, "g": g}, "y ~ (1 | g)").criterion <= grid + 1e-8
 
 
+def test_a_correlated_term_finds_an_optimum_where_one_column_has_no_variance():
+    rng = np.random.default_rng(190)
+    g, x, u = np.repeat(np.arange(10), 10), rng.normal(3, 1, 100), rng.uniform(1, 3, 100)
+    y, columns = rng.normal(size=10)[g] + rng.normal(size=100), np.column_stack([np.ones(100), x, u])
+    problem, sd = oracle.Problem(y, columns[:, :2], [oracle.block(g, columns)]), np.array([1.065, 0, 0.307])
+    on_face = oracle.evaluate(problem, [np.outer(sd, sd) * (1.5 * np.eye(3) - 0.5)]).criterion  # 0.05 under the other
+    assert fit({"y": y, "x": x, "u": u, "g": g}, "y ~ x + cs(x + u | g)", reml=True).criterion <= on_face
+
+
 def test_later_dependent_columns_are_dropped_and_named():
     data = plain(240) | {"site": [f"s{i % 20:02}" for i in range(240)]}
     data |= {"none": 0 * data["x"], "rest": 1 - data["x"] / 3, "size": np.arange(240) % 20 * 1.5}
