@@ -1,5 +1,6 @@
 """What the full output adds to a fit, and how a fit grows with its rows."""
 
+import statistics
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,20 +10,23 @@ from benchmarks.measure import Measurement, measure
 from benchmarks.workloads import WORKLOADS, write
 
 LARGE = ("ratings", "growth", "nested", "movers")
+ROUNDS = 9  # of each kind in turn: the difference is smaller than a machine's drift
 BARE = ["--show", SMALL_TABLES, "--format", "json", "--ddf", "none"]
 
 
-def fit(folder: Path, name: str, *options: str) -> Measurement:
-    return measure(lmmfit(folder / f"{name}.csv", "-f", WORKLOADS[name].formula, *options), RUNS)
+def fit(folder: Path, name: str, *options: str, runs: int = RUNS) -> Measurement:
+    return measure(lmmfit(folder / f"{name}.csv", "-f", WORKLOADS[name].formula, *options), runs)
 
 
 def output(folder: Path, args: Namespace) -> Iterator[Line]:
     """Every default table, with degrees of freedom and all modes, as JSON and as Parquet."""
     cells, worst = [], 0.0
+    kinds = [BARE, *(["-o", str(folder / file)] for file in ("fit.json", "fit.parquet"))]
     for name in LARGE:
         write(folder, name, scale=args.scale)
-        bare = fit(folder, name, *BARE).seconds
-        added = [fit(folder, name, "-o", str(folder / file)).seconds / bare - 1 for file in ("fit.json", "fit.parquet")]
+        rounds = [[fit(folder, name, *options, runs=1).seconds for options in kinds] for _ in range(ROUNDS)]
+        bare, *full = map(statistics.median, zip(*rounds, strict=True))
+        added = [seconds / bare - 1 for seconds in full]
         cells.append(f"{name} {added[0]:+.0%} and {added[1]:+.0%}")
         worst = max(worst, *added)
     yield f"JSON and Parquet add: {', '.join(cells)}; target at most +50%", {"time": worst <= 0.5}

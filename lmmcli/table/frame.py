@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from lmmcli.errors import LmmError
+from lmmcli.table.labels import with_dictionaries
 from lmmcli.table.reader import Piece, Reader
 from lmmcli.table.records import Request
 from lmmcli.table.selection import Selection, select
@@ -32,7 +33,7 @@ class FrameReader(Reader):
         self.header = [name for name in self._table.column_names if not name.startswith("__index_level_")]
 
     def load(self, selection: Selection, limit: int) -> list[tuple[str, pa.Table]]:
-        return [(self.name, self._table.select(selection.columns))]
+        return [(self.name, with_dictionaries(self._table.select(selection.columns)))]
 
     def pieces(self, selection: Selection, rows: int) -> Sequence[Piece]:
         return []

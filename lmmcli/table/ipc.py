@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from lmmcli.table.labels import with_dictionaries
 from lmmcli.table.origin import Origin, blaming
 from lmmcli.table.reader import CELL_BYTES, Piece, Reader, regrouped
 from lmmcli.table.selection import Selection
@@ -24,7 +25,7 @@ class _Batches(NamedTuple):
         return self.origin.name
 
     def tables(self, columns: Sequence[str], rows: int) -> Iterator[pa.Table]:
-        return regrouped(self.batches(columns), rows)
+        return map(with_dictionaries, regrouped(self.batches(columns), rows))
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         wanted = set(columns)
@@ -54,7 +55,7 @@ class IpcReader(Reader):
             size += batch.num_rows * len(columns) * CELL_BYTES
             if size > limit:
                 return None
-        return [(self.name, pa.Table.from_batches(held))] if held else []
+        return [(self.name, with_dictionaries(pa.Table.from_batches(held)))] if held else []
 
     def pieces(self, selection: Selection, rows: int) -> Sequence[Piece]:
         return [self._piece]

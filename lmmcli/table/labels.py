@@ -11,8 +11,17 @@ from lmmcli.table.arrays import distinct, filled, from_string_bytes, present, st
 from lmmcli.table.records import Labels
 from lmmcli.table.spelling import Spelling, trimmed
 
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _FEW = 2000  # levels that Python handles in about a millisecond
 _HOUR_END = len("2024-01-31 10")
+
+
+def with_dictionaries(table: pa.Table) -> pa.Table:
+    """The table with its plain text encoded, as the readers of CSV and Parquet deliver it."""
+    for at, field in enumerate(table.schema):
+        if field.type in TEXT_TYPES and table.num_rows:
+            table = table.set_column(at, field.name, pa.chunked_array(c.dictionary_encode() for c in table[at].chunks))
+    return table
 
 
 def as_written(column: pa.ChunkedArray) -> Labels:
@@ -23,7 +32,7 @@ def as_written(column: pa.ChunkedArray) -> Labels:
 def to_labels(column: pa.ChunkedArray, spelling: Spelling) -> Labels:
     """The column's labels, trimmed, and with the spellings of a missing label as code -1."""
     labels = as_written(column)
-    if spelling.decimal != "," and _plainly_clean(labels.levels, spelling):
+    if _plainly_clean(labels.levels, spelling):
         return labels
     return relabelled(labels, [spelling.label(trimmed(level)) for level in labels.levels.to_pylist()])
 
@@ -73,10 +82,10 @@ def _recoded(codes: np.ndarray, mapping: np.ndarray, out: np.ndarray | None = No
 
 
 def _plainly_clean(levels: pa.Array, spelling: Spelling) -> bool:
-    """Whether their lengths and a few bytes show that no level is padded, missing, a time stamp or ends in .0."""
+    """Whether their lengths and a few bytes show that no level is padded, missing, a time stamp or a decimal."""
     offsets, data = string_bytes(levels)
     lengths = np.diff(offsets)
-    if not lengths.all():
+    if not lengths.all() or (spelling.decimal == "," and ord(",") in data):
         return False
     first, last = data[offsets[:-1]], data[offsets[1:] - 1]
     printable = (np.minimum(first, last) > ord(" ")) & (np.maximum(first, last) <= ord("~"))
@@ -97,10 +106,11 @@ def _encoded(array: pa.Array) -> Labels:
         return _encoded_numbers(array)
     if not pa.types.is_dictionary(kind):
         return _encoded(array.dictionary_encode())
-    labels = Labels(filled(array.indices, np.int32, -1), array.dictionary, kind.ordered)
-    if array.dictionary.null_count or kind.value_type not in (pa.string(), pa.large_string()):
-        return relabelled(labels, _texts(array.dictionary))
-    return Labels(labels.codes, from_string_bytes(*string_bytes(array.dictionary)), kind.ordered)
+    codes, levels = filled(array.indices, np.int32, -1), array.dictionary
+    if levels.null_count or levels.type not in TEXT_TYPES:
+        return relabelled(Labels(codes, levels, kind.ordered), _texts(levels))
+    levels = levels.cast(pa.string()) if pa.types.is_string_view(levels.type) else levels
+    return Labels(codes, from_string_bytes(*string_bytes(levels)), kind.ordered)
 
 
 def _encoded_numbers(array: pa.Array) -> Labels:
@@ -126,5 +136,5 @@ def _texts(values: pa.Array) -> list[str | None]:
     elif pa.types.is_boolean(kind):
         texts = ["TRUE" if value else "FALSE" for value in to_numpy(values)]
     else:
-        return (values if pa.types.is_string_view(kind) else values.cast(pa.string())).to_pylist()
+        return values.cast(pa.string()).to_pylist()
     return [text if known else None for text, known in zip(texts, present(values), strict=True)]

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from lmmcli.errors import LmmError
 from lmmcli.table.arrays import to_arrow
+from lmmcli.table.labels import TEXT_TYPES
 from lmmcli.table.origin import Origin, blaming
 from lmmcli.table.reader import CELL_BYTES, Piece, Reader, regrouped
 from lmmcli.table.selection import Selection, require
@@ -73,10 +74,10 @@ class _File:
         with blaming(origin.name, _FORMAT), origin.open() as raw:
             file = pq.ParquetFile(raw)
             schema, metadata = file.schema_arrow, file.metadata
-        names, texts = schema.names, (pa.string(), pa.large_string(), pa.string_view())
+        names = schema.names
         self.origin = origin
         self.partition = {key: value for key, value in partition.items() if key not in names}
-        self.strings = frozenset(name for name, kind in zip(names, schema.types, strict=True) if kind in texts)
+        self.strings = frozenset(name for name, kind in zip(names, schema.types, strict=True) if kind in TEXT_TYPES)
         self.sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
         self.footer = metadata if keep_footer else None
         for key in self.partition:

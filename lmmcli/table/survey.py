@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow as pa
 
-from lmmcli.table.labels import as_written
+from lmmcli.table.labels import TEXT_TYPES, as_written
 from lmmcli.table.records import Labels
 from lmmcli.table.selection import Selection
 from lmmcli.table.spelling import Kind, Spelling, trimmed
@@ -29,7 +29,7 @@ def stored_kind(kind: pa.DataType) -> Kind | None:
         return Kind.DURATION
     if types.is_boolean(kind):
         return Kind.BOOLEAN
-    return Kind.TEXT if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary()) else None
+    return Kind.TEXT if kind in (*TEXT_TYPES, pa.binary()) else None
 
 
 class Tally:
