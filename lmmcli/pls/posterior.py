@@ -19,7 +19,7 @@ from lmmcli.pls.products import Columns, Gram
 
 PIECE = 2_000_000  # numbers in one step's working arrays
 _FEW_COEFFICIENTS = 16
-_QUICK = 0.01  # seconds for an evaluation
+_QUICK = 0.003  # seconds for an inverse, which is about a third of an evaluation
 _FEW_SOLVES = 2_000_000  # numbers in the solutions for all of a factor's columns
 Between = Callable[[int, Array, int, Array], Array]
 
@@ -73,7 +73,7 @@ class Posterior:
         """Each factor's Qᵢᵢ given β. With few coefficients, a large model takes them from the inverse that it has."""
         factors, inverses = range(self.columns.factors), self.elimination.inverses
         solving = _QUICK + 10 * self.columns.p * self.columns.size * ENTRY
-        if True in inverses or False not in inverses or self.system.plan.seconds < solving:
+        if True in inverses or False not in inverses or self.system.plan.seconds / 3 < solving:
             return [self.elimination.invert(given_beta=True).block(f)[0].astype(float) for f in factors]
         roots = [self.columns.view(self.fixed_root, f) for f in factors]
         return [inverses[False].block(f)[0] - np.einsum("pam,pbm->abm", u, u) for f, u in enumerate(roots)]

@@ -11,6 +11,7 @@ import pyarrow as pa
 from lmmcli.design.passes import threaded
 from lmmcli.report.report import SCHEMA_VERSION, Report, pieces
 from lmmcli.table import to_arrow
+from lmmcli.table.arrays import string_bytes
 
 _FEW_ROWS = 3000  # up to here Python is faster than the import of Arrow's kernels
 _BATCH_ROWS = 32_768
@@ -56,10 +57,13 @@ def _records(table: pa.Table) -> Iterator[bytes | memoryview]:
 def _lines(batch: pa.RecordBatch) -> memoryview:
     import pyarrow.compute as pc
 
-    parts = []
-    for at, (name, column) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
-        parts += [_text((", " if at else ",\n    {") + dumps(name) + ": "), _values(column)]
-    lines = pc.binary_join_element_wise(*parts, _text("}"), _text(""), null_handling="replace", null_replacement="null")
+    parts, before = [], ",\n    {"
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        values, quote = _values(column)
+        parts += [_text(f"{before}{dumps(name)}: {quote}"), values]
+        before = f"{quote}, "
+    end = _text(before.removesuffix(", ") + "}")
+    lines = pc.binary_join_element_wise(*parts, end, _text(""), null_handling="replace", null_replacement="null")
     return memoryview(lines.buffers()[2] or b"")[: pc.sum(pc.binary_length(lines)).as_py() or 0]
 
 
@@ -67,14 +71,14 @@ def _text(text: str) -> pa.Scalar:
     return to_arrow([text])[0]
 
 
-def _values(column: pa.Array) -> pa.Array:
-    """Each value as JSON text, or null."""
+def _values(column: pa.Array) -> tuple[pa.Array, str]:
+    """Each value as JSON text or null, and the quotes that all of them still need."""
     import pyarrow.compute as pc
 
-    if pa.types.is_floating(column.type) and not pc.all(pc.is_finite(column), min_count=0).as_py():
-        return to_arrow([dumps(value) for value in column.to_pylist()])
-    if not pa.types.is_string(column.type):
-        return column.cast(pa.string())
-    if len(bytes(raw := column.buffers()[2] or b"").translate(None, _ESCAPED)) < len(raw):
-        return to_arrow([dumps(value) for value in column.to_pylist()])
-    return pc.binary_join_element_wise(_text('"'), column, _text('"'), _text(""))
+    if pa.types.is_string(column.type):
+        text = string_bytes(column)[1].tobytes()
+        if not column.null_count and len(text.translate(None, _ESCAPED)) == len(text):
+            return column, '"'
+    elif not pa.types.is_floating(column.type) or pc.all(pc.is_finite(column), min_count=0).as_py():
+        return column.cast(pa.string()), ""
+    return to_arrow([dumps(value) for value in column.to_pylist()]), ""
