@@ -83,7 +83,7 @@ def _null_direction(part: RandomPart, factor: Array, rank: int) -> str:
     weights = np.linalg.svd((factor / sd[:, None])[: rank + 1])[0][:, -1]
     *earlier, last = np.flatnonzero(np.abs(weights) > 1e-3)
     if len(earlier) > 2:
-        return f"{part.names[last]} is a combination of the effects before it"
+        return f"{part.names[last]} and the effects before it are collinear"
     weights = weights / sd[: rank + 1]
     others = (
         f" {'-' if w < 0 else '+'} {abs(w):.3g}*{part.names[j]}" for j in earlier for w in [weights[j] / weights[last]]
