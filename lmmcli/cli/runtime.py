@@ -5,7 +5,7 @@ import importlib.util
 import os
 import sys
 
-_MMAP_THRESHOLD, _TRIM_THRESHOLD = -3, -1  # glibc's mallopt parameters
+_MMAP_THRESHOLD, _TRIM_THRESHOLD, _ARENA_MAX = -3, -1, -8  # glibc's mallopt parameters
 
 
 def configure(threads: int, forced: bool) -> None:
@@ -19,15 +19,17 @@ def configure(threads: int, forced: bool) -> None:
         "OPENBLAS_THREAD_TIMEOUT", "22"
     )  # an idle pool soon sleeps, and leaves the cores to the others
     os.environ.setdefault("OMP_THREAD_LIMIT", str(threads if threads >= 4 else 1))  # CHOLMOD asks for four threads
-    _keep_freed_memory()
+    _reuse_freed_memory(threads)
     _defer_numpy_tools()
 
 
-def _keep_freed_memory() -> None:
-    """Temporary arrays of up to 32 MiB reuse pages, instead of faulting in new ones."""
+def _reuse_freed_memory(threads: int) -> None:
+    """Arrays of up to 32 MiB take pages that numpy or Arrow's readers have freed, instead of faulting in new ones."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_MMAP_THRESHOLD, 32 << 20)
         mallopt(_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_ARENA_MAX, (threads + 3) // 4)  # pages do not pass between arenas, but threads wait for a shared one
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def _defer_numpy_tools() -> None:

@@ -19,7 +19,7 @@ from lmmcli.table.reader import CELL_BYTES, Piece, Reader, regrouped
 from lmmcli.table.selection import Selection, require
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_CHUNKS_PER_PIECE = 4
+_CHUNKS_PER_PIECE = 8
 _FEW_ROWS = 2000  # a thread for each column costs more than it saves
 _BUFFER_BYTES = 1 << 26  # read buffers of all columns together, so that a huge row group is never held whole
 _FORMAT = "Parquet (is it complete?)"

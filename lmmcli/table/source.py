@@ -21,7 +21,7 @@ from lmmcli.table.spelling import Kind, Spelling
 from lmmcli.table.survey import Survey
 
 RESIDENT_BYTES = 1 << 28
-CHUNK_ROWS = 1 << 20
+CHUNK_ROWS = 1 << 19
 _CHUNK_BYTES = 1 << 26
 DEFAULT_OPTIONS = ReadOptions()
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
