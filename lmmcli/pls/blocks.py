@@ -9,6 +9,7 @@ import numpy as np
 from lmmcli.arrays import Array
 
 _LOOPED_ORDER = 12  # above it, one LAPACK call for each matrix beats array operations on single entries
+_STRIP = 8192  # BLAS multiplies a few rows this long in cache and without packing them: two to three times faster
 
 
 def flip(stack: Array) -> Array:
@@ -48,6 +49,10 @@ def times(a: Array, b: Array) -> Array:
     """Multiply (R, x, y) by (R, y, z), in one BLAS call where all responses share b."""
     if len(b) == 1 < len(a):
         return (a.reshape(len(a) * a.shape[1], a.shape[2]) @ b[0]).reshape(len(a), a.shape[1], b.shape[2])
+    if a.shape[2] > 4 * _STRIP and a.shape[1] > 1 and a.shape[1] * b.shape[2] <= 120:
+        return np.sum(
+            [a[..., at : at + _STRIP] @ b[:, at : at + _STRIP] for at in range(0, a.shape[2], _STRIP)], axis=0
+        )
     return a @ b
 
 

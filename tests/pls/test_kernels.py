@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from lmmcli.pls.blocks import inverse_root, mul, sum_by
+from lmmcli.pls.blocks import inverse_root, mul, sum_by, times
 from lmmcli.pls.cholmod import SparseStorage
 from lmmcli.pls.products import Columns
 
@@ -16,6 +16,14 @@ def test_inverse_root_whitens_each_matrix(shape):
     whitened = np.einsum("rabm,rbcm,rdcm->rmad", root, stack, root, optimize=True)
     np.testing.assert_allclose(whitened - np.eye(k), 0, atol=1e-9)
     np.testing.assert_allclose(log_det, np.linalg.slogdet(np.moveaxis(stack, 3, 1))[1], atol=1e-9)
+
+
+@pytest.mark.parametrize("responses", [(1, 1), (2, 2), (2, 1), (1, 2)])
+@pytest.mark.parametrize("length", [100, 40_960, 50_001])
+def test_times_multiplies_rows_of_any_length(responses, length):
+    rng = np.random.default_rng(3)
+    a, b = rng.normal(size=(responses[0], 3, length)), rng.normal(size=(responses[1], length, 4))
+    np.testing.assert_allclose(times(a, b), a @ b, atol=1e-9)
 
 
 @pytest.mark.parametrize("n", [0, 30, 5000])
