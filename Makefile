@@ -8,7 +8,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
-R_PACKAGES := r-lme4=2.0 r-lmertest r-pbkrtest r-emmeans r-data.table r-nlme
+R_PACKAGES := r-lme4=2.0 r-lmertest r-pbkrtest r-emmeans r-data.table r-jsonlite r-nlme
 ifndef RSCRIPT
 RSCRIPT := .bench/r/bin/Rscript
 R_INSTALLED := .bench/r/.installed

@@ -14,8 +14,8 @@ PEERS = Path(__file__).parent / "peers"
 RUNS = 3  # of lmmfit; a peer gets as many only where it takes about a second
 SMALL_TABLES = "groups,random,correlations,fixed"
 
-Line = tuple[str, dict[str, bool]]  # a text, and whether each of its targets was met
-Case = Callable[[Path, argparse.Namespace], Iterator[Line]]  # from a scratch folder and the options
+type Line = tuple[str, dict[str, bool]]  # a text, and whether each of its targets was met
+type Case = Callable[[Path, argparse.Namespace], Iterator[Line]]  # from a scratch folder and the options
 
 
 def lmmfit(*arguments: str | Path) -> list[str]:

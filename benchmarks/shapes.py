@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.random import Generator
 
-Columns = dict[str, np.ndarray | pa.Array]
+type Columns = dict[str, np.ndarray | pa.Array]
 
 
 def scaled(count: int, scale: float) -> int:

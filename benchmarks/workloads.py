@@ -43,7 +43,7 @@ def insteval(rng: np.random.Generator, scale: float) -> shapes.Columns:
     code = 'write.csv(lme4::InstEval[c("s", "d", "service", "dept", "y")], row.names = FALSE, quote = FALSE)'
     try:
         text = subprocess.run([*rscript(), "-e", code], stdout=subprocess.PIPE, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         sys.exit("insteval comes from lme4: set RSCRIPT to an Rscript that has it")
     table = pyarrow.csv.read_csv(pa.BufferReader(text))
     return {name: table[name].combine_chunks() for name in table.column_names}

@@ -41,7 +41,7 @@ class Result:
         return next(iter(self.tables.values()))
 
     @staticmethod
-    def of(report: Report) -> "Result":
+    def of(report: Report) -> Result:
         tables = {name: pa.concat_tables(pieces(table)) for name, table in report.tables.items()}
         return Result(report.scalars, tables, tuple(report.notes))
 
@@ -50,7 +50,7 @@ class Result:
 class SavedModel:
     """A model that predicts, without its training rows."""
 
-    predictor: "Predictor"
+    predictor: Predictor
     settings: Settings
 
     @property

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from lmmcli.errors import LmmError
 
-StrPath = str | os.PathLike[str]
+type StrPath = str | os.PathLike[str]
 
 
 def _is_stream(path: Path) -> bool:

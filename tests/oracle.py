@@ -144,7 +144,7 @@ def _result(problem, roots, ratios):
     gls = _Gls(problem, spread, noise)
     # The effects are b = Λu with u spherical, so Var(b) = σ²ΛΛ' and Cov(y, b) = σ²A'Λ'.
     among = [np.eye(term.z.shape[1]) if term.known is None else _root(term.known) for term in problem.blocks]
-    lam = linalg.block_diag(*map(np.kron, among, roots))
+    lam = linalg.block_diag(*map(np.kron, among, roots, strict=True))
     cross = gls.whiten(spread)
     to_beta = np.linalg.solve(gls.rx, np.eye(p))
     conditional = gls.sigma2 * lam @ (np.eye(len(lam)) - cross.T @ cross) @ lam.T
@@ -255,7 +255,7 @@ class _Search:
             self.zs.append(z @ chart.basis)
         self.free_ratios = self.strata.max()
         ends = np.cumsum([0] + [len(chart.bounds) for chart in self.maps])
-        self.slices, self.tail = list(map(slice, ends[:-1], ends[1:])), slice(ends[-1], None)
+        self.slices, self.tail = list(map(slice, ends[:-1], ends[1:], strict=True)), slice(ends[-1], None)
         pairs = [pair for chart in self.maps for pair in chart.bounds] + [(-30.0, 30.0)] * self.free_ratios
         self.bounds = optimize.Bounds(*np.transpose(pairs))
 

@@ -11,7 +11,7 @@ class Tally:
     failed: int = 0
     unconverged: int = 0
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         return Tally(self.fits + other.fits, self.failed + other.failed, self.unconverged + other.unconverged)
 
     def notes(self) -> list[Note]:

@@ -48,7 +48,7 @@ class Cluster(Workers):
         self._slots: list[str] = []  # a worker's address for each of its threads
         self._looked = -float("inf")
 
-    def _results(self, function: Function, items: Sequence[Any]) -> Generator[Any, None, None]:
+    def _results(self, function: Function, items: Sequence[Any]) -> Generator[Any]:
         token, turns = uuid.uuid4().hex, count()
         with self._blamed():
             with warnings.catch_warnings(action="ignore"):  # a task survives lost workers; scattered data would not
@@ -109,7 +109,7 @@ def _address(scheduler: str) -> str:
     except OSError as error:
         reason = f"{error.strerror or error}. An address looks like tcp://HOST:8786"
         raise LmmError(f"Cannot read the scheduler file {scheduler}: {reason}.") from None
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise LmmError(f"{scheduler} is not a file that `dask scheduler --scheduler-file` wrote.") from None
 
 

@@ -43,7 +43,7 @@ class Journal:
 
             try:
                 fcntl.lockf(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
+            except BlockingIOError, PermissionError:
                 raise LmmError(f"Another lmmfit is writing {self.path}.") from None
             except OSError:
                 pass  # some network file systems have no locks
@@ -64,7 +64,7 @@ class Journal:
             earlier = json.loads(first)
             same_fits = earlier["fits"] == header["fits"]
             check_same(earlier["lmmfit_journal"], header["lmmfit_journal"], same_fits, self.path)
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise LmmError(f"{self.path} is damaged. Leave out --resume to start again.") from None
         end = len(first)
         for block in self.blocks():
@@ -109,7 +109,7 @@ class Journal:
         except OSError as error:
             raise LmmError(f"Cannot keep the journal {self.path}: {error.strerror or error}.") from None
 
-    def __enter__(self) -> "Journal":
+    def __enter__(self) -> Journal:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: Any) -> None:

@@ -42,7 +42,7 @@ def survey(path: str) -> Written | None:
             place = record["batch"]
             first = first or {"id": str(place["id"]), "fit": int(place["fit"]), "of": int(place["of"])}
             follows = place == first | {"fit": first["fit"] + tally.fits}
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             follows = False
         if not follows:
             raise LmmError(f"{path}, line {tally.fits + 1}: this is not the next JSON line of one `lmmfit batch`.")

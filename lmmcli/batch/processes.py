@@ -28,7 +28,7 @@ class Processes(Workers):
         super().__init__()
         self.count = count
 
-    def _results(self, function: Function, items: Sequence[Any]) -> Generator[Any, None, None]:
+    def _results(self, function: Function, items: Sequence[Any]) -> Generator[Any]:
         count = min(self.count, len(items))
         with threadpool_limits(1), ExitStack() as stack:  # also when alone, so that sums round alike
             if count < 2:
@@ -63,7 +63,7 @@ def _ask(idle: SimpleQueue[Connection], item: Any) -> Any:
     try:
         pipe.send(item)
         result, error = pipe.recv()
-    except (EOFError, OSError):
+    except EOFError, OSError:
         raise LmmError("A worker process was killed, perhaps for lack of memory. Try fewer --jobs.") from None
     finally:
         idle.put(pipe)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
-Function = Callable[[Any], Any]
+type Function = Callable[[Any], Any]
 
 
 class Workers(ExitStack):
@@ -17,7 +17,7 @@ class Workers(ExitStack):
         return self.enter_context(closing(self._results(function, items)))
 
     @abstractmethod
-    def _results(self, function: Function, items: Sequence[Any]) -> Generator[Any, None, None]: ...
+    def _results(self, function: Function, items: Sequence[Any]) -> Generator[Any]: ...
 
 
 def keep_to_one_thread() -> None:

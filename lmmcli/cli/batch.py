@@ -92,7 +92,7 @@ def _tables(job: Job) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*shown, *["anova"] * job.options["anova"])))
 
 
-def _fit(job: Job) -> "Tally":
+def _fit(job: Job) -> Tally:
     from lmmcli.batch.fits import open_batch
     from lmmcli.batch.journal import Journal
     from lmmcli.batch.run import run_batch
@@ -122,7 +122,7 @@ def _fit(job: Job) -> "Tally":
     return tally
 
 
-def _finished(job: Job, fingerprint: str, fits: range) -> "Tally | None":
+def _finished(job: Job, fingerprint: str, fits: range) -> Tally | None:
     """The tally of the output, if a run has completed it. Only JSON lines say which run they are from."""
     from lmmcli.batch.journal import check_same
     from lmmcli.batch.merge import survey
@@ -142,7 +142,7 @@ def _journal_notes(found: bool, resume: bool, done: int, total: int) -> list[Not
     return [Note("restarted", "There was no interrupted run to resume, so all fits were done.")] * resume
 
 
-def _write(job: Job, blocks: Iterable["Block"], tables: tuple[str, ...], whole: bool) -> "Tally":
+def _write(job: Job, blocks: Iterable[Block], tables: tuple[str, ...], whole: bool) -> Tally:
     from lmmcli.batch.blocks import Tally
     from lmmcli.report.batch_table import tidy_table
     from lmmcli.report.report import Report

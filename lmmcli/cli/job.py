@@ -78,7 +78,7 @@ class Job(ExitStack):
             raise UsageError("Parquet is not for a terminal; add -o FILE.parquet.")
         return chosen
 
-    def _settings(self) -> "Settings":
+    def _settings(self) -> Settings:
         configure(self.threads, forced=bool(self.options["threads"]))
         import pyarrow
 
@@ -95,7 +95,7 @@ class Job(ExitStack):
         given.update(formula=formula or given["formula"], reml=given["reml"] is not False)
         return ModelSpec(**given)
 
-    def prepare(self) -> "Problem":
+    def prepare(self) -> Problem:
         """All but the search, so that a command can check its request against the model first."""
         from lmmcli.inference.methods import check_method, check_problem
         from lmmcli.model.prepare import prepare
@@ -106,7 +106,7 @@ class Job(ExitStack):
             check_problem(problem, ddf)
         return problem
 
-    def fit(self, problem: "Problem") -> "Fit":
+    def fit(self, problem: Problem) -> Fit:
         from lmmcli.api import Fit
         from lmmcli.model.solution import solve
 
@@ -148,12 +148,12 @@ class Job(ExitStack):
             if not isinstance(error, BrokenPipeError):
                 raise LmmError(f"Cannot write the result: {error.strerror or error}.") from None
 
-    def shown(self, report: "Report") -> "Report":
+    def shown(self, report: Report) -> Report:
         """With only the tables that --show names."""
         show = self.options["show"]
         return report if show is None else replace(report, tables={name: report.tables[name] for name in show})
 
-    def write(self, report: "Report") -> None:
+    def write(self, report: Report) -> None:
         """The result in the chosen format, and its notes on standard error."""
         from lmmcli.report.as_json import write_json
         from lmmcli.report.as_table import write_csv, write_parquet

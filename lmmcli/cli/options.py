@@ -10,7 +10,7 @@ import click
 from lmmcli.errors import LmmError, UsageError
 from lmmcli.spec import DDF_METHODS, FACTORIZATIONS
 
-Decorator = Callable[[Any], Any]
+type Decorator = Callable[[Any], Any]
 FORMATS = ("table", "json", "csv", "parquet")
 _PATHS = ("data", "model", "spec", "output", "save", "report")  # a file's name may be any bytes
 _UNSHARED = ("ddf", "robust", "show", "format", "seed", "jobs", "scheduler")  # one spec may serve several commands

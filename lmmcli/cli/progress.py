@@ -57,7 +57,7 @@ class ProgressDisplay:
         if self.thread:
             self.thread.join()
 
-    def __enter__(self) -> "ProgressDisplay":
+    def __enter__(self) -> ProgressDisplay:
         if self.thread:
             self.thread.start()
         return self

@@ -66,7 +66,7 @@ class Design:
         """The coefficients."""
         return [name for name, kept in zip(self.encoding.fixed.names, self.kept, strict=True) if kept]
 
-    def fixed_part(self) -> "Design":
+    def fixed_part(self) -> Design:
         return replace(self, encoding=self.encoding.fixed_part(), triangles=(), independent=())
 
     def to_user(self, coefficients: Array) -> Array:

@@ -60,7 +60,7 @@ class Encoding:
             used[f] += matrix.width
         return places
 
-    def fixed_part(self) -> "Encoding":
+    def fixed_part(self) -> Encoding:
         """The encoding of X and the offset alone."""
         return replace(self, formula=replace(self.formula, random=()), groupings=(), strata=None)
 

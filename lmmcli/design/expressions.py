@@ -12,7 +12,7 @@ from lmmcli.formula import Binary, Call, Expr, Logical, Name, Number, Text, Unar
 from lmmcli.formula.nodes import unwrap, walk
 from lmmcli.table import Chunk
 
-Constants = Mapping[str, Array]  # what each call of scale() and poly() learned from the training rows, by its text
+type Constants = Mapping[str, Array]  # what each call of scale() and poly() learned from the training rows, by its text
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,

@@ -22,12 +22,12 @@ class Frame:
     sets: Array | None = None  # the level of --totals-by
     y: Array | None = None  # (R, n), NaN where a response of a batch is missing
 
-    def take(self, index: Array | slice) -> "Frame":
+    def take(self, index: Array | slice) -> Frame:
         size = len(range(self.size)[index]) if isinstance(index, slice) else len(index)
         return Frame(size, *(_taken(getattr(self, field.name), index) for field in fields(self)[1:]))
 
     @staticmethod
-    def joined(frames: list["Frame"]) -> "Frame":
+    def joined(frames: list[Frame]) -> Frame:
         parts = (_joined([getattr(frame, field.name) for frame in frames]) for field in fields(Frame)[1:])
         return Frame(sum(frame.size for frame in frames), *parts)
 

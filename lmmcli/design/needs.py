@@ -35,7 +35,7 @@ class Needs:
     weights: str | None
     totals_by: str | None
 
-    def __or__(self, other: "Needs") -> "Needs":
+    def __or__(self, other: Needs) -> Needs:
         """What two models need in order to share their rows."""
         a, b = self.request, other.request
         request = _request(a.numbers + b.numbers, a.labels + b.labels, a.either + b.either)

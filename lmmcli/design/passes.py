@@ -3,19 +3,18 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
 from lmmcli.table import Part, Source
 
-T = TypeVar("T")
-Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # like map: results come in order
+type Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # like map: results come in order
 
 _MOST_THREADS = 6  # each holds a chunk, and more would wait for the interpreter
 
 
-def in_order(submit: Callable[[Any], T], items: Iterable[Any], ahead: Callable[[], int]) -> Generator[T, None, None]:
+def in_order[T](submit: Callable[[Any], T], items: Iterable[Any], ahead: Callable[[], int]) -> Generator[T]:
     """Each item's future, with at most `ahead()` later ones submitted. Closing it cancels those."""
     futures: deque[Any] = deque()
     try:
@@ -30,7 +29,7 @@ def in_order(submit: Callable[[Any], T], items: Iterable[Any], ahead: Callable[[
             future.cancel()
 
 
-def threaded(function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+def threaded[T](function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
     """Like map, on the threads that Arrow may use. numpy and Arrow let go of the interpreter for most of their work."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -50,10 +49,10 @@ class Passes:
     source: Source
     mapper: Mapper = map  # for the parts of a streamed source; the functions can be pickled
 
-    def map(self, function: Callable[[Part], T]) -> Iterator[T]:
+    def map[T](self, function: Callable[[Part], T]) -> Iterator[T]:
         return self.over(function, self.source.parts)
 
-    def over(self, function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+    def over[T](self, function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
         """The same for items that each hold a part. Without a mapper, they share the threads that Arrow may use."""
         if self.source.resident or len(items) == 1:
             return map(function, items)

@@ -35,7 +35,7 @@ class Census:
     levels: dict[str, pa.Array]  # of each label column, in the usable rows
     samples: tuple[Chunk, ...]  # of usable rows
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: Census) -> Census:
         samples = self.samples + other.samples
         if len(samples) > _SAMPLES:
             samples = samples[: _SAMPLES // 2 : 2] + samples[_SAMPLES // 2 :: 2]

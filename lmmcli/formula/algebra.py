@@ -8,8 +8,8 @@ from lmmcli.formula.nodes import Binary, Expr, Logical, Number, Unary, unwrap
 from lmmcli.formula.places import Fault
 from lmmcli.formula.terms import Term, Terms, Variable
 
-Product = frozenset[int]  # the variables of a term, numbered by first appearance
-Sum = dict[Product, None]  # an ordered set
+type Product = frozenset[int]  # the variables of a term, numbered by first appearance
+type Sum = dict[Product, None]  # an ordered set
 
 
 class Budget:
@@ -103,7 +103,7 @@ class _Expansion:
                 raise Fault("a random term stands in parentheses and is added, as in y ~ x + (x | g)", expr.position)
             case Unary(op) | Binary(op):
                 raise Fault(f"{op} does not combine terms; a calculation goes inside I()", expr.position)
-        return {Product([self.numbers.setdefault(variable(expr), len(self.numbers))]): None}
+        return {frozenset([self.numbers.setdefault(variable(expr), len(self.numbers))]): None}
 
     def combine(self, left: Sum, right: Sum, node: Binary) -> Sum:
         if not left or not right:
@@ -114,8 +114,8 @@ class _Expansion:
             return left | right | self.cross(left, right, node)
         if node.op == "/":
             self.budget.spend(len(left), node.position)
-            return left | self.cross([Product().union(*left)], right, node)
-        return self.cross(left, [Product().union(*right)], node)
+            return left | self.cross([frozenset().union(*left)], right, node)
+        return self.cross(left, [frozenset().union(*right)], node)
 
     def power(self, base: Sum, node: Binary) -> Sum:
         exponent = unwrap(node.right)

@@ -34,8 +34,8 @@ class Logical(Node):
 @dataclass(frozen=True)
 class Call(Node):
     function: str
-    args: tuple["Expr", ...]
-    keywords: tuple[tuple[str, "Expr"], ...] = ()
+    args: tuple[Expr, ...]
+    keywords: tuple[tuple[str, Expr], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,17 @@ class Unary(Node):
     """`op` is `-`, `+`, `!`, or `(` for parentheses."""
 
     op: str
-    operand: "Expr"
+    operand: Expr
 
 
 @dataclass(frozen=True)
 class Binary(Node):
     op: str
-    left: "Expr"
-    right: "Expr"
+    left: Expr
+    right: Expr
 
 
-Expr = Name | Number | Text | Logical | Call | Unary | Binary
+type Expr = Name | Number | Text | Logical | Call | Unary | Binary
 
 
 def walk(expr: Expr) -> Iterator[Expr]:

@@ -27,7 +27,7 @@ _BLOCK = 1000  # the most replicates in one task
 _BLOCK_SECONDS = 0.05  # of one evaluation for all of them, as the plan predicts
 _PILOT = 32  # the first replicates, which show whether a descent from the fitted θ finds the best optimum
 
-Statistic = Callable[[Estimates], Array]  # (R, J)
+type Statistic = Callable[[Estimates], Array]  # (R, J)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ _OPERATOR = re.compile(r"==|[-+*/()=,;]")
 _WORD = re.compile(r"`[^`]*`|.[^\s\-+*/=,;]*", re.DOTALL)
 _DEEPEST = 100
 
-Token = str | float | int  # an operator, a number, or a column of X
+type Token = str | float | int  # an operator, a number, or a column of X
 
 
 def _tokens(text: str, names: Sequence[str]) -> Iterator[Token]:

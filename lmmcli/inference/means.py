@@ -15,7 +15,7 @@ from lmmcli.model.prepare import Problem
 
 _MOST_PAIRED = 1000  # means
 _ROUNDING = 1e-8
-Columns = dict[str, list[str] | Array]
+type Columns = dict[str, list[str] | Array]
 
 
 @dataclass(frozen=True)

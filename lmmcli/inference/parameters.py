@@ -32,7 +32,7 @@ class Chart:
     log_sigma2: Jet
 
     @staticmethod
-    def at(point: Point, t: Array) -> "Chart":
+    def at(point: Point, t: Array) -> Chart:
         covariance, size = point.covariance, point.shrink.shape[1] + 1
         scores = [point.scores[f][:, 0].astype(float) for f in range(covariance.factors)]
         bend = covariance.curvature(point.theta, point.information, [a @ a.mT for a in scores])
@@ -45,7 +45,7 @@ class Chart:
     def size(self) -> int:
         return self.log_sigma2.gradient.shape[1]
 
-    def take(self, rows: Array) -> "Chart":
+    def take(self, rows: Array) -> Chart:
         return Chart(self.covariance, self.theta[rows], self.information[rows], self.log_sigma2.take(rows))
 
     def own(self, component: int) -> tuple[Array, Array]:
@@ -76,7 +76,7 @@ class Parameter(ABC):
         return 0.0, np.inf
 
     @property
-    def scales(self) -> list["Parameter"]:
+    def scales(self) -> list[Parameter]:
         """The standard deviations of which any one, at zero, leaves this parameter free."""
         return []
 

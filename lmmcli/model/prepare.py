@@ -69,7 +69,7 @@ class Model:
         changed = change_responses(responses, self.design.columns, self.bases)
         return kind(self.gram, changed, self.plan, self.covariance, self.spec.reml)
 
-    def with_gram(self, gram: Gram) -> "Model":
+    def with_gram(self, gram: Gram) -> Model:
         """The same model on other cross-products. Not for known covariances, whose bases depend on the weights."""
         assert not self.bases
         return replace(self, gram=gram)
@@ -82,7 +82,7 @@ class Problem:
     data: Data
     settings: Settings
 
-    def with_criterion(self, reml: bool) -> "Problem":
+    def with_criterion(self, reml: bool) -> Problem:
         return replace(self, model=replace(self.model, spec=replace(self.model.spec, reml=reml)))
 
 

@@ -9,7 +9,7 @@ from lmmcli.resources import available_memory
 from lmmcli.spec import FACTORIZATIONS, check_choice
 from lmmcli.table import ReadOptions
 
-Progress = Callable[[str, int, int | None], None]  # a phase's name, its steps done, and their total if it is known
+type Progress = Callable[[str, int, int | None], None]  # a phase's name, its steps done, and their total if it is known
 
 
 def _silent(phase: str, done: int, total: int | None) -> None:

@@ -73,7 +73,7 @@ class Population:
     variances: Array  # of each stratum's residual
 
     @staticmethod
-    def of(solution: Solution) -> "Population":
+    def of(solution: Solution) -> Population:
         estimates, sigma2 = solution.estimates, solution.estimates.sigma2[0]
         parts = (np.linalg.svd(lam[0], full_matrices=False) for lam in estimates.point.lambdas)
         roots = [(basis * scales * np.sqrt(sigma2)) @ basis.T for basis, scales, _ in parts]

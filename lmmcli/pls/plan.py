@@ -80,7 +80,7 @@ class _SparseLinks:
         self.degrees, self.popularity = _degrees(gram, tiers, self.rest)
 
     @cached_property
-    def graph(self) -> "LevelGraph":
+    def graph(self) -> LevelGraph:
         from lmmcli.pls.symbolic import LevelGraph
 
         return LevelGraph(self.gram, self.tiers[0] if self.tiers else None, self.rest)
@@ -121,7 +121,7 @@ def _chain(gram: Gram) -> list[int]:
 
     def nests(f: int, g: int) -> bool:
         first = gram.between(f, g).first
-        return len(first) <= shapes[f][1] and np.bincount(first).max(initial=0) <= 1
+        return len(first) <= shapes[f][1] and int(np.bincount(first).max(initial=0)) <= 1
 
     chain = diagonal[:1]
     for g in diagonal[1:]:

@@ -21,7 +21,7 @@ PIECE = 2_000_000  # numbers in one step's working arrays
 _FEW_COEFFICIENTS = 16
 _QUICK = 0.003  # seconds for an inverse, which is about a third of an evaluation
 _FEW_SOLVES = 2_000_000  # numbers in the solutions for all of a factor's columns
-Between = Callable[[int, Array, int, Array], Array]
+type Between = Callable[[int, Array, int, Array], Array]
 
 
 def squared_images(rows: Rows, columns: Columns, root: Array) -> Array:

@@ -62,11 +62,11 @@ class Pairs:
     second: Array  # (e,)
     values: Array  # (S, k of the first, k of the second, e)
 
-    def swapped(self) -> "Pairs":
+    def swapped(self) -> Pairs:
         return Pairs(self.second, self.first, flip(self.values))
 
     @staticmethod
-    def merge(parts: list["Pairs"]) -> "Pairs":
+    def merge(parts: list[Pairs]) -> Pairs:
         """Add up, leaving each pair once, sorted by the first level and then the second."""
         first, second = np.concatenate([p.first for p in parts]), np.concatenate([p.second for p in parts])
         values = np.concatenate([p.values for p in parts], axis=3)
@@ -96,14 +96,14 @@ class Gram:
     def between(self, f: int, g: int) -> Pairs:
         return self.pairs[f, g] if (f, g) in self.pairs else self.pairs[g, f].swapped()
 
-    def map(self, change: Callable[[Array], Array]) -> "Gram":
+    def map(self, change: Callable[[Array], Array]) -> Gram:
         """Apply a change of the axis S to every array."""
         pairs = {key: Pairs(p.first, p.second, change(p.values)) for key, p in self.pairs.items()}
         own, border = tuple(map(change, self.own)), tuple(map(change, self.border))
         others = map(change, (self.corner, self.count, self.log_weight, self.sums))
         return Gram(self.columns, own, pairs, border, *others)
 
-    def __add__(self, other: "Gram") -> "Gram":
+    def __add__(self, other: Gram) -> Gram:
         keys = self.pairs | other.pairs
         return Gram(
             self.columns,
@@ -181,14 +181,14 @@ class Responses:
     squares: Array  # (R,)
 
     @staticmethod
-    def zeros(count: int, columns: Columns, dtype: type = np.float64) -> "Responses":
+    def zeros(count: int, columns: Columns, dtype: type = np.float64) -> Responses:
         return Responses(np.zeros((count, columns.size), dtype), np.zeros(count, dtype))
 
-    def __add__(self, other: "Responses") -> "Responses":
+    def __add__(self, other: Responses) -> Responses:
         return Responses(self.cross + other.cross, self.squares + other.squares)
 
     def __len__(self) -> int:
         return len(self.squares)
 
-    def take(self, members: Array) -> "Responses":
+    def take(self, members: Array) -> Responses:
         return Responses(self.cross[members], self.squares[members])

@@ -82,7 +82,7 @@ def noisy_starts(objective: Objective, best: Optimum) -> list[Array]:
     covariance = objective.covariance
     sigmas = [component.structure.covariance(part) for component, part in covariance.parts(best.theta)]
     units = covariance.units(len(best.theta))
-    ratio = sum((s.diagonal(0, 1, 2) / unit).mean(axis=1) for s, unit in zip(sigmas, units, strict=True))
+    ratio = np.sum([(s.diagonal(0, 1, 2) / unit).mean(axis=1) for s, unit in zip(sigmas, units, strict=True)], axis=0)
     shrunk = [sigma / np.maximum(ratio, 1)[:, None, None] for sigma in sigmas]
     start = covariance.nearest(shrunk, [1e-3 * unit for unit in units])
     return [_with(best.theta, slice(covariance.width), start, ratio > 100)]

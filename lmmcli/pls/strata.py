@@ -30,7 +30,7 @@ def mixed(gram: Gram, precisions: Array) -> Gram:
 
 
 class StratifiedPoint(Point):
-    def __init__(self, objective: "StratifiedObjective", theta: Array) -> None:
+    def __init__(self, objective: StratifiedObjective, theta: Array) -> None:
         self.gram, self.strata = objective.gram, objective.responses
         self.precisions = np.exp(-np.append(0, theta[0, objective.covariance.width :]))
         responses = Responses(self.precisions[None] @ self.strata.cross, self.precisions[None] @ self.strata.squares)

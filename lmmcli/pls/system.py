@@ -23,7 +23,7 @@ class Tier:
     own: Array  # A: (S, k, k, m)
     link: Array  # B': (S, J, k, m), to the ancestors' columns and then to the remainder's last columns
     ancestors: tuple[tuple[int, slice, Array], ...]  # block, its rows of link, and each level's ancestor
-    coupling: "Coupling | None"  # the link to the remainder's other columns
+    coupling: Coupling | None  # the link to the remainder's other columns
 
     @property
     def inherited(self) -> int:
@@ -63,7 +63,7 @@ class System:
     count: Array  # (S,)
     log_weight: Array  # (S,)
 
-    def take(self, members: Array) -> "System":
+    def take(self, members: Array) -> System:
         """The system for some responses, where each has its own weights."""
         if len(self.count) == 1:
             return self

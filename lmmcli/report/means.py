@@ -16,7 +16,7 @@ from lmmcli.notes import Note
 from lmmcli.report.report import Report, make_table, pieces
 from lmmcli.report.tested import listed, tested_fit
 
-Value = str | float
+type Value = str | float
 
 
 def means_report(

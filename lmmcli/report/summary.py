@@ -11,7 +11,7 @@ from lmmcli.arrays import Array
 from lmmcli.inference.coefficients import Coefficients
 from lmmcli.model.estimates import Estimates
 
-Stacked = dict[str, list[str] | Array]
+type Stacked = dict[str, list[str] | Array]
 RESIDUAL = "Residual"
 
 

@@ -50,7 +50,7 @@ class DelimitedReader(Reader):
     def pieces(self, selection: Selection, rows: int) -> Sequence[Piece]:
         return [self._piece(selection)]
 
-    def _piece(self, selection: Selection) -> "_Text":
+    def _piece(self, selection: Selection) -> _Text:
         positions = {column: position for position, column in enumerate(self.header)}
         labels = {*selection.request.labels, *selection.request.verbatim}
         types = {c: _TEXT if c in labels else self._likely_type(positions[c]) for c in selection.columns}

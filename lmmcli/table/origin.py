@@ -66,7 +66,7 @@ class Origin(NamedTuple):
         with pa.memory_map(bytes(self.content)) as file:
             return file.read_buffer()
 
-    def transcoded(self, encoding: str, memory: int) -> "Origin":
+    def transcoded(self, encoding: str, memory: int) -> Origin:
         """The same text in UTF-8."""
         try:
             "".encode(encoding)
