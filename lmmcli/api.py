@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BytesIO
-from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
+from typing import Any, BinaryIO, TypedDict, Unpack
 
 import pyarrow as pa
 
 from lmmcli.files import StrPath, atomic_file
 from lmmcli.inference.coefficients import Coefficients, fit_coefficients
 from lmmcli.inference.methods import check_method, describe_method
+from lmmcli.model.predictor import Predictor, make_predictor
 from lmmcli.model.prepare import prepare
 from lmmcli.model.settings import Settings
 from lmmcli.model.solution import Solution, solve
@@ -22,9 +23,15 @@ from lmmcli.report.report import Report, pieces
 from lmmcli.report.tables import fit_scalars, fit_table
 from lmmcli.spec import DEFAULT_TABLES, FIT_TABLES, ModelSpec, check_choice
 from lmmcli.table import ReadOptions
-
-if TYPE_CHECKING:  # what a plain fit does not need is imported on use
-    from lmmcli.model.predictor import Predictor
+lazy from lmmcli.model.predict import Question
+lazy from lmmcli.model.store import read_model, write_model
+lazy from lmmcli.report.anova import anova_report
+lazy from lmmcli.report.comparison import compare_report
+lazy from lmmcli.report.intervals import confint_report
+lazy from lmmcli.report.means import means_report
+lazy from lmmcli.report.page import TABLES, write_page
+lazy from lmmcli.report.predictions import prediction_report
+lazy from lmmcli.report.simulated import simulate_report
 
 
 @dataclass(frozen=True)
@@ -68,16 +75,11 @@ class SavedModel:
         read: ReadOptions | None = None,
     ) -> Result:
         """Predict a path, an Arrow table or a data frame. The options are those of `lmmfit predict`."""
-        from lmmcli.model.predict import Question
-        from lmmcli.report.predictions import prediction_report
-
         question = Question(population, interval, level, _names(keep))
         settings = replace(self.settings, read=read or ReadOptions())
         return Result.of(prediction_report(self.predictor, data, question, settings))
 
     def write(self, stream: BinaryIO) -> None:
-        from lmmcli.model.store import write_model
-
         write_model(self.predictor, stream)
 
     def __repr__(self) -> str:
@@ -182,8 +184,6 @@ class Fit:
         return Report(scalars, {name: self._table(name) for name in tables}, self.notes, heading)
 
     def anova(self, type: int = 2, test: Sequence[str] = ()) -> Result:
-        from lmmcli.report.anova import anova_report
-
         check_choice("The type", type, (1, 2, 3))
         return Result.of(anova_report(self.solution, self.ddf, type, _names(test)))
 
@@ -191,8 +191,6 @@ class Fit:
         self, of: Sequence[str], at: Mapping[str, Any] | None = None, pairs: bool = False, level: float = 0.95
     ) -> Result:
         """`at` gives a column one value, or a list of them."""
-        from lmmcli.report.means import means_report
-
         return Result.of(means_report(self.solution, self.ddf, of, at, pairs, level))
 
     def confint(
@@ -203,20 +201,14 @@ class Fit:
         replicates: int = 1000,
         seed: int | None = None,
     ) -> Result:
-        from lmmcli.report.intervals import confint_report
-
         return Result.of(confint_report(self.solution, method, level, _names(parameter), self.ddf, replicates, seed))
 
     def simulate(self, replicates: int = 1, seed: int | None = None, prefix: str = "sim") -> Result:
-        from lmmcli.report.simulated import simulate_report
-
         return Result.of(simulate_report(self.solution, replicates, seed, prefix))
 
     @cached_property
     def saved(self) -> SavedModel:
         """What `save` writes and `load` returns."""
-        from lmmcli.model.predictor import make_predictor
-
         return SavedModel(make_predictor(self.solution), self.solution.problem.settings)
 
     def save(self, path: StrPath) -> None:
@@ -229,8 +221,6 @@ class Fit:
 
     def write_report(self, stream: BinaryIO) -> None:
         check_plotting()
-        from lmmcli.report.page import TABLES, write_page
-
         write_page(self.solution, self.result(TABLES), self.ddf, stream)
 
     def report(self, path: StrPath) -> None:
@@ -280,8 +270,6 @@ def compare(
     **options: Unpack[Options],
 ) -> Result:
     """Likelihood-ratio tests, AIC and BIC. By default the criterion is REML wherever that is valid."""
-    from lmmcli.report.comparison import compare_report
-
     spec, settings = _job("", True, dict(options))
     return Result.of(compare_report(data, _names(formulas), spec, settings, reml, bootstrap, seed))
 
@@ -295,8 +283,6 @@ def _job(formula: str, reml: bool, options: dict[str, Any]) -> tuple[ModelSpec, 
 
 def load(path: StrPath, *, factorization: str | None = None, max_memory: int | None = None) -> SavedModel:
     """Read what `Fit.save` or `--save` wrote."""
-    from lmmcli.model.store import read_model
-
     return SavedModel(read_model(path), _settings(factorization=factorization, max_memory=max_memory))
 
 

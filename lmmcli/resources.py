@@ -27,7 +27,7 @@ def _variable(name: str) -> list[int]:
 
 
 def available_threads() -> int:
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    limits = [os.process_cpu_count() or 1]
     older = zip(_settings("cpu.cfs_quota_us", "cpu"), _settings("cpu.cfs_period_us", "cpu"), strict=False)
     for quota, period in (*_settings("cpu.max"), *(a + b for a, b in older)):
         if quota.isdecimal():

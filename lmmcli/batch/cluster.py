@@ -14,6 +14,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+lazy from distributed import KilledWorker
+
 from lmmcli import __version__
 from lmmcli.batch.workers import Function, Workers, keep_to_one_thread
 from lmmcli.design.passes import in_order
@@ -33,7 +35,7 @@ class Cluster(Workers):
         super().__init__()
         self.address = _address(scheduler)
         try:
-            from distributed import Client
+            from distributed import Client  # now, because the import sets the log levels that are changed below
         except ImportError:
             raise LmmError("--scheduler needs lmmfit's extra `cluster`: pip install '.[cluster]' in a clone.") from None
         for logger in map(logging.getLogger, ("distributed", "distributed.client")):
@@ -86,8 +88,6 @@ class Cluster(Workers):
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:
-        from distributed import KilledWorker
-
         try:
             yield
         except KilledWorker:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+lazy import fcntl
 
 from lmmcli.batch.blocks import Block, Tally
 from lmmcli.errors import LmmError
@@ -39,8 +40,6 @@ class Journal:
 
     def _lock(self) -> None:
         if sys.platform != "win32":
-            import fcntl
-
             try:
                 fcntl.lockf(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError, PermissionError:

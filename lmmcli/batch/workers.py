@@ -6,6 +6,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
+lazy import pyarrow
+lazy from threadpoolctl import ThreadpoolController
+
 type Function = Callable[[Any], Any]
 
 
@@ -22,9 +25,6 @@ class Workers(ExitStack):
 
 def keep_to_one_thread() -> None:
     """Limit this worker's libraries: those that are loaded, and through the environment those that load later."""
-    import pyarrow
-    from threadpoolctl import ThreadpoolController
-
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
     for library in ThreadpoolController().lib_controllers:
         if library.num_threads != 1:  # setting it would start OpenBLAS's threads again after a fork

@@ -6,6 +6,7 @@ import click
 
 from lmmcli.cli import options as shared
 from lmmcli.cli.job import INCOMPLETE, Job
+lazy from lmmcli.report.anova import ask, tests_report
 
 
 @click.command(
@@ -29,8 +30,6 @@ def command(**options: Any) -> int:
     over the levels of the factors that it interacts with. No result depends on the contrast coding.
     """
     with Job(options) as job:
-        from lmmcli.report.anova import ask, tests_report
-
         question = ask(problem := job.prepare(), options["type"], options["test"])
         fit = job.fit(problem)
         job.write(job.shown(tests_report(fit.solution, options["ddf"], question)))

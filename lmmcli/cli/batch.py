@@ -4,7 +4,7 @@ import gc
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -14,9 +14,15 @@ from lmmcli.cli.job import INCOMPLETE, Job
 from lmmcli.errors import UsageError
 from lmmcli.files import check_outputs
 from lmmcli.notes import Note
-
-if TYPE_CHECKING:
-    from lmmcli.batch.blocks import Block, Tally
+lazy from lmmcli.batch.blocks import Block, Tally
+lazy from lmmcli.batch.fits import open_batch
+lazy from lmmcli.batch.journal import Journal, check_same
+lazy from lmmcli.batch.merge import merged, survey
+lazy from lmmcli.batch.run import run_batch
+lazy from lmmcli.batch.workers import keep_to_one_thread
+lazy from lmmcli.report.batch_lines import Contents
+lazy from lmmcli.report.batch_table import tidy_table
+lazy from lmmcli.report.report import Report
 
 _FORMATS = ("jsonl", "csv", "parquet")
 _LINE_TABLES = ("groups", "random", "correlations", "residual", "fixed")
@@ -57,8 +63,6 @@ def command(files: tuple[str, ...], **options: Any) -> int:
     """
     _check_usage(files, options)
     with Job({"data": files[0], **options}, _FORMATS) as job:
-        from lmmcli.batch.merge import merged
-
         gc.freeze()
         gc.enable()  # a failed fit's exception is a reference cycle
         if options["merge"]:
@@ -93,12 +97,6 @@ def _tables(job: Job) -> tuple[str, ...]:
 
 
 def _fit(job: Job) -> Tally:
-    from lmmcli.batch.fits import open_batch
-    from lmmcli.batch.journal import Journal
-    from lmmcli.batch.run import run_batch
-    from lmmcli.batch.workers import keep_to_one_thread
-    from lmmcli.report.batch_lines import Contents
-
     options = job.options
     contents = Contents(_tables(job), options["ddf"], options["type"] or 2)
     connect(job, job.threads)
@@ -124,9 +122,6 @@ def _fit(job: Job) -> Tally:
 
 def _finished(job: Job, fingerprint: str, fits: range) -> Tally | None:
     """The tally of the output, if a run has completed it. Only JSON lines say which run they are from."""
-    from lmmcli.batch.journal import check_same
-    from lmmcli.batch.merge import survey
-
     if not (job.output and job.format == "jsonl" and Path(job.output).exists() and (written := survey(job.output))):
         return None
     check_same(written.fingerprint, fingerprint, written.fits == fits, job.output)
@@ -143,10 +138,6 @@ def _journal_notes(found: bool, resume: bool, done: int, total: int) -> list[Not
 
 
 def _write(job: Job, blocks: Iterable[Block], tables: tuple[str, ...], whole: bool) -> Tally:
-    from lmmcli.batch.blocks import Tally
-    from lmmcli.report.batch_table import tidy_table
-    from lmmcli.report.report import Report
-
     tally = Tally()
 
     def lines() -> Iterator[bytes]:

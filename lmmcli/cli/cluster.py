@@ -8,6 +8,8 @@ import click
 from lmmcli.cli.job import Job
 from lmmcli.cli.options import together
 from lmmcli.errors import UsageError
+lazy from lmmcli.batch.cluster import Cluster
+lazy from lmmcli.batch.processes import Processes
 
 cluster_options = together(
     click.option("--jobs", type=click.IntRange(1), metavar="N", help="Worker processes on this machine."),
@@ -24,12 +26,8 @@ def connect(job: Job, default_jobs: int | None = None) -> None:
     if jobs and scheduler is not None:
         raise UsageError("Give --jobs for this machine or --scheduler for a cluster, not both.")
     if scheduler is not None:
-        from lmmcli.batch.cluster import Cluster
-
         job.settings.phase("connecting")
         gc.enable()  # Dask leaves reference cycles
         job.settings = replace(job.settings, mapper=job.enter_context(Cluster(scheduler)).map)
     elif count := jobs or default_jobs:
-        from lmmcli.batch.processes import Processes
-
         job.settings = replace(job.settings, mapper=job.enter_context(Processes(count)).map)

@@ -7,6 +7,7 @@ import click
 from lmmcli.cli import options as shared
 from lmmcli.cli.cluster import cluster_options, connect
 from lmmcli.cli.job import INCOMPLETE, Job
+lazy from lmmcli.report.comparison import compare_report, formulas_above
 
 _EXAMPLE = """\b
 Example:
@@ -31,8 +32,6 @@ def command(**options: Any) -> int:
     ML. Each is tested against the largest model that is nested in it.
     """
     with Job(options) as job:
-        from lmmcli.report.comparison import compare_report, formulas_above
-
         connect(job)
         formulas = options["formula"]
         choices = options["reml"], options["bootstrap"], options["seed"]

@@ -7,6 +7,8 @@ import click
 from lmmcli.cli import options as shared
 from lmmcli.cli.cluster import cluster_options, connect
 from lmmcli.cli.job import INCOMPLETE, Job
+lazy from lmmcli.inference.intervals import check_request
+lazy from lmmcli.report.intervals import confint_report
 
 _EXAMPLE = "\b\nExample:\n  lmmfit confint sleepstudy.csv -f 'Reaction ~ Days + (Days | Subject)' --method bootstrap"
 
@@ -47,9 +49,6 @@ def command(**options: Any) -> int:
     intervals.
     """
     with Job(options) as job:
-        from lmmcli.inference.intervals import check_request
-        from lmmcli.report.intervals import confint_report
-
         connect(job)
         problem, request = job.prepare(), [options[name] for name in ("method", "level", "parameter")]
         check_request(problem.model, *request)

@@ -11,6 +11,8 @@ from lmmcli.errors import UsageError
 from lmmcli.files import atomic_file
 from lmmcli.report.extra import check_plotting
 from lmmcli.spec import DEFAULT_TABLES, FIT_TABLES
+lazy from lmmcli.report.dry_run import dry_run_report
+lazy from lmmcli.report.fit_text import for_reading
 
 
 @click.command(
@@ -35,9 +37,6 @@ def command(**options: Any) -> int:
     """
     _check_files(options)
     with Job(options) as job:
-        from lmmcli.report.dry_run import dry_run_report
-        from lmmcli.report.fit_text import for_reading
-
         connect(job)
         if options["dry_run"]:
             job.write(dry_run_report(job.prepare()))

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
+
+lazy import pyarrow
 
 from lmmcli import __version__
 from lmmcli.cli import signals
@@ -20,12 +22,17 @@ from lmmcli.notes import Note
 from lmmcli.resources import available_memory, available_threads
 from lmmcli.spec import ModelSpec
 from lmmcli.terminal import legible, wrapped
-
-if TYPE_CHECKING:
-    from lmmcli.api import Fit
-    from lmmcli.model.prepare import Problem
-    from lmmcli.model.settings import Settings
-    from lmmcli.report.report import Report
+lazy from lmmcli.api import Fit
+lazy from lmmcli.inference.methods import check_method, check_problem
+lazy from lmmcli.model.prepare import Problem, prepare
+lazy from lmmcli.model.settings import Settings
+lazy from lmmcli.model.solution import solve
+lazy from lmmcli.report.as_json import write_json
+lazy from lmmcli.report.as_table import write_csv, write_parquet
+lazy from lmmcli.report.as_text import write_text
+lazy from lmmcli.report.report import Report
+lazy from lmmcli.table import ReadOptions
+lazy from lmmcli.table.origin import SPILLS
 
 INCOMPLETE = 3  # the exit status when results are written but a fit did not converge or failed
 _SUFFIXES = {
@@ -80,11 +87,6 @@ class Job(ExitStack):
 
     def _settings(self) -> Settings:
         configure(self.threads, forced=bool(self.options["threads"]))
-        import pyarrow
-
-        from lmmcli.model.settings import Settings
-        from lmmcli.table import ReadOptions
-
         pyarrow.set_cpu_count(self.threads)
         options = self.options
         read = ReadOptions(options["delimiter"], options["decimal"], options["na"], options["encoding"])
@@ -97,9 +99,6 @@ class Job(ExitStack):
 
     def prepare(self) -> Problem:
         """All but the search, so that a command can check its request against the model first."""
-        from lmmcli.inference.methods import check_method, check_problem
-        from lmmcli.model.prepare import prepare
-
         check_method(spec := self.spec(), ddf := self.options.get("ddf", "none"))
         problem = prepare(self.options["data"], spec, replace(self.settings, progress=self._fitting))
         if not self.options.get("dry_run"):
@@ -107,17 +106,12 @@ class Job(ExitStack):
         return problem
 
     def fit(self, problem: Problem) -> Fit:
-        from lmmcli.api import Fit
-        from lmmcli.model.solution import solve
-
         fit = Fit(solve(problem), self.options.get("ddf", "none"))
         self.settings.phase("summarizing")
         signals.stop_at_once(False)
         return fit
 
     def _fitting(self, phase: str, done: int, total: int | None) -> None:
-        from lmmcli.table.origin import SPILLS
-
         if phase != self.progress.state[0]:
             signals.stop_at_once(phase in _LONG_CALLS and not SPILLS)
         self.progress(phase, done, total)
@@ -155,10 +149,6 @@ class Job(ExitStack):
 
     def write(self, report: Report) -> None:
         """The result in the chosen format, and its notes on standard error."""
-        from lmmcli.report.as_json import write_json
-        from lmmcli.report.as_table import write_csv, write_parquet
-        from lmmcli.report.as_text import write_text
-
         self.settings.phase("writing")
         writer = {"table": write_text, "json": write_json, "csv": write_csv, "parquet": write_parquet}[self.format]
         with self.stream() as stream:

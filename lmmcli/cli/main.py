@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 from io import StringIO
+lazy from difflib import get_close_matches
 
 import click
 
@@ -40,8 +41,6 @@ class _Commands(click.Group):
 
 def _refuse_mistyped(word: str) -> None:
     if word.isalpha() and not os.path.exists(word):
-        from difflib import get_close_matches
-
         close = get_close_matches(word.lower(), COMMANDS, 1)
         advice = f"Did you mean {close[0]!r}?" if close else f"The commands are {', '.join(COMMANDS)}."
         raise UsageError(f"{word!r} is neither a command nor a file. {advice}")

@@ -6,6 +6,10 @@ import click
 
 from lmmcli.cli import options as shared
 from lmmcli.cli.job import INCOMPLETE, Job
+lazy from lmmcli.formula import parse_formula
+lazy from lmmcli.inference.grid import grid_columns, make_axes
+lazy from lmmcli.model.confidence import check_level
+lazy from lmmcli.report.means import grid_report, without_flags
 
 
 @click.command(
@@ -44,11 +48,6 @@ def command(**options: Any) -> int:
     has only two values.
     """
     with Job(options) as job:
-        from lmmcli.formula import parse_formula
-        from lmmcli.inference.grid import grid_columns, make_axes
-        from lmmcli.model.confidence import check_level
-        from lmmcli.report.means import grid_report, without_flags
-
         formula, show = parse_formula(options["formula"]), options["show"]
         of = [name for text in options["of"] for name in ([text] if text in formula.columns else _split(text))]
         at = {name: _split(text) for name, text in options["at"].items()}

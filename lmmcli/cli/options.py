@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+lazy import tomllib
 
 import click
 
@@ -29,8 +30,6 @@ def _load_spec(ctx: click.Context, _: click.Parameter, path: str | None) -> str 
     """Make the file's options the defaults. Its matrix files are relative to it."""
     if path is None:
         return None
-    import tomllib
-
     try:
         entries = {key.replace("-", "_"): v for key, v in tomllib.loads(Path(path).read_text("utf-8-sig")).items()}
     except (OSError, ValueError) as error:

@@ -6,6 +6,9 @@ import click
 
 from lmmcli.cli import options as shared
 from lmmcli.cli.job import Job
+lazy from lmmcli.model.predict import Question
+lazy from lmmcli.model.store import read_model
+lazy from lmmcli.report.predictions import prediction_report
 
 
 @click.command("predict", epilog="\b\nExample:\n  lmmfit predict sleep.lmm new.csv --keep Subject -o predictions.csv")
@@ -31,10 +34,6 @@ def command(**options: Any) -> int:
     population's mean and a wider interval; an incomplete row gets no prediction.
     """
     with Job(options) as job:
-        from lmmcli.model.predict import Question
-        from lmmcli.model.store import read_model
-        from lmmcli.report.predictions import prediction_report
-
         question = Question(*(options[name] for name in ("population", "interval", "level", "keep")))
         job.settings.phase("loading")
         job.write(job.shown(prediction_report(read_model(options["model"]), options["data"], question, job.settings)))

@@ -6,6 +6,9 @@ import threading
 import time
 from typing import Any
 
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TextColumn
+
 _PATIENCE = 1.0  # seconds
 
 
@@ -35,9 +38,6 @@ class ProgressDisplay:
     def _show(self) -> None:
         if self.finished.wait(_PATIENCE):
             return
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TextColumn
-
         console = Console(stderr=True, markup=False, emoji=False)
         columns = TextColumn("{task.description}", markup=False), BarColumn(20)
         with Progress(*columns, console=console, transient=True, auto_refresh=False, redirect_stdout=False) as bar:

@@ -5,6 +5,8 @@ import importlib.util
 import os
 import sys
 
+lazy import numpy
+
 _MMAP_THRESHOLD, _TRIM_THRESHOLD, _ARENA_MAX = -3, -1, -8  # glibc's mallopt parameters
 
 
@@ -34,8 +36,6 @@ def _reuse_freed_memory(threads: int) -> None:
 
 def _defer_numpy_tools() -> None:
     """scipy touches every name in numpy, which would load these unused parts: a quarter of its own import time."""
-    import numpy
-
     for name in ("f2py", "testing"):
         if (spec := importlib.util.find_spec(f"numpy.{name}")) and spec.loader and spec.name not in sys.modules:
             spec.loader = importlib.util.LazyLoader(spec.loader)

@@ -6,6 +6,7 @@ import click
 
 from lmmcli.cli import options as shared
 from lmmcli.cli.job import INCOMPLETE, Job
+lazy from lmmcli.report.simulated import response_names, simulate_report
 
 _FORMATS = ("csv", "parquet", "json", "table")
 _EXAMPLE = """\b
@@ -31,8 +32,6 @@ def command(**options: Any) -> int:
     reads, for the rows that it used.
     """
     with Job(options, _FORMATS) as job:
-        from lmmcli.report.simulated import response_names, simulate_report
-
         response_names(problem := job.prepare(), options["replicates"], options["prefix"])
         report = simulate_report(job.fit(problem).solution, options["replicates"], options["seed"], options["prefix"])
         job.write(report)

@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from lmmcli.arrays import Array
 from lmmcli.errors import LmmError
@@ -27,8 +28,6 @@ def united(dictionaries: list[pa.Array]) -> pa.Array:
 
 def positions(labels: pa.Array, dictionary: pa.Array) -> Array:
     """Where each label is in the dictionary, or UNSEEN."""
-    import pyarrow.compute as pc
-
     found = pc.index_in(labels, value_set=dictionary)
     out = np.full(len(labels), UNSEEN)
     out[to_numpy(pc.indices_nonzero(found.is_valid())).astype(np.intp)] = to_numpy(found.drop_null())
@@ -43,8 +42,6 @@ def recoded(labels: Labels, dictionary: pa.Array) -> Array:
 
 def ranks(dictionary: pa.Array) -> Array:
     """Each label's place when they are sorted by value if all are numbers, and otherwise by code point."""
-    import pyarrow.compute as pc
-
     order = to_numpy(pc.sort_indices(dictionary)).astype(np.intp)
     try:
         dictionary.slice(0, 8).cast(pa.float64())  # fail early
@@ -103,8 +100,6 @@ class Grouping:
 
     def sorted_labels(self) -> tuple[Array, pa.Array]:
         """The levels in the order to show them, and their labels in that order."""
-        import pyarrow.compute as pc
-
         if self.keys is None:
             order = np.arange(len(self)) if self.ordered else np.argsort(ranks(self.dictionaries[0]))
             return order, self.dictionaries[0].take(to_arrow(order))

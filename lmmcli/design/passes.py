@@ -4,8 +4,10 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+lazy from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
+lazy from threadpoolctl import threadpool_limits
 
 from lmmcli.table import Part, Source
 
@@ -31,10 +33,6 @@ def in_order[T](submit: Callable[[Any], T], items: Iterable[Any], ahead: Callabl
 
 def threaded[T](function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
     """Like map, on the threads that Arrow may use. numpy and Arrow let go of the interpreter for most of their work."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    from threadpoolctl import threadpool_limits
-
     threads = min(pa.cpu_count(), _MOST_THREADS)
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         futures = in_order(lambda item: pool.submit(function, item), items, lambda: threads)

@@ -9,6 +9,7 @@ from lmmcli.model.prepare import Problem
 from lmmcli.model.solution import Solution
 from lmmcli.resources import size_text
 from lmmcli.spec import DDF_METHODS, ModelSpec, check_choice
+lazy from lmmcli.inference.robust import Robust
 
 _METHODS = {"satterthwaite": Satterthwaite, "kenward-roger": KenwardRoger, "none": Wald}
 
@@ -48,8 +49,6 @@ def method_of(solution: Solution, ddf: str) -> Wald:
     """For one fit, whose specification may ask for robust errors."""
     check_problem(solution.problem, ddf)
     if solution.model.spec.robust:
-        from lmmcli.inference.robust import Robust
-
         return Robust(solution, with_df=ddf != "none")
     if ddf == "kenward-roger":
         solution.problem.settings.phase("adjusting (Kenward-Roger)")

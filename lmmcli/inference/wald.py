@@ -1,6 +1,7 @@
 """Wald limits: t for coefficients, and normal on the log or Fisher-z scale for the other parameters."""
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from lmmcli.arrays import Array
 from lmmcli.inference.coefficients import fit_coefficients
@@ -16,8 +17,6 @@ def coefficient_limits(solution: Solution, coefficients: list[int], level: float
     """(coefficients, 2). Without degrees of freedom the quantile is the normal's."""
     if not coefficients:
         return np.empty((0, 2))
-    from scipy.special import stdtrit
-
     tests = fit_coefficients(solution, ddf)
     quantile = np.where(np.isnan(tests.df[0]), normal_quantile(level), stdtrit(tests.df[0], (1 + level) / 2))
     return (tests.estimate[0, :, None] + SIDES * (quantile * tests.std_error[0])[:, None])[coefficients]

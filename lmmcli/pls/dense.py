@@ -1,6 +1,7 @@
 """The remainder as a full matrix."""
 
 import numpy as np
+lazy from scipy.linalg import blas, lapack
 
 from lmmcli.arrays import Array
 from lmmcli.pls.blocks import inverse_root
@@ -72,23 +73,20 @@ class _Lapack:
     """One large matrix, factored in place. LAPACK sees the transpose, so it works on an upper triangle."""
 
     def __init__(self, matrix: Array) -> None:
-        from scipy.linalg import blas, lapack
-
-        self.blas, self.lapack = blas, lapack
         self.upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)
         self.logs = 2 * np.log(self.upper.diagonal())
         self.log_det = np.array([np.nan if failed else self.logs.sum()])
 
     def solve(self, vectors: Array) -> Array:
-        return self.lapack.dpotrs(self.upper, vectors[0].T)[0].T[None]
+        return lapack.dpotrs(self.upper, vectors[0].T)[0].T[None]
 
     def trailing(self, count: int) -> tuple[Array, Array]:
         start = len(self.upper) - count
         unit = np.eye(len(self.upper), count, -start, order="F")
-        return self.blas.dtrsm(1.0, self.upper, unit, overwrite_b=True).T[None], self.logs[start:].sum(keepdims=True)
+        return blas.dtrsm(1.0, self.upper, unit, overwrite_b=True).T[None], self.logs[start:].sum(keepdims=True)
 
     def inverse(self, less: Array | None) -> Array:
-        inverse, _ = self.lapack.dpotri(self.upper)
+        inverse, _ = lapack.dpotri(self.upper)
         if less is not None and less.size:
-            inverse = self.blas.dsyrk(-1.0, less[0].T, 1.0, inverse, overwrite_c=True)
+            inverse = blas.dsyrk(-1.0, less[0].T, 1.0, inverse, overwrite_c=True)
         return inverse.T.reshape(1, -1)

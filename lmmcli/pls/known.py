@@ -7,6 +7,7 @@ diagonal where that is possible, and the factor is then eliminated like any othe
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy import sparse
 
 from lmmcli.arrays import Array
 from lmmcli.pls.blocks import flip
@@ -73,8 +74,6 @@ def change_responses(responses: Responses, columns: Columns, bases: dict[int, Le
 
 def change_gram(gram: Gram, f: int, basis: LevelBasis) -> Gram:
     """The cross-products with ZF in place of factor f. A single set of weights must be the one that F was made for."""
-    from scipy import sparse
-
     k, m = gram.columns.shapes[f]
     loadings = basis.loadings[:m]
     rank, pairs = loadings.shape[1], {key: value for key, value in gram.pairs.items() if f not in key}

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +11,8 @@ from lmmcli.pls import costs
 from lmmcli.pls.dense import LAPACK_ORDER, DenseStorage
 from lmmcli.pls.products import Gram
 from lmmcli.pls.storage import Storage
-
-if TYPE_CHECKING:
-    from lmmcli.pls.symbolic import LevelGraph
+lazy from lmmcli.pls.cholmod import SparseStorage
+lazy from lmmcli.pls.symbolic import LevelGraph
 
 _WORTH_ANALYSING = 0.04  # seconds for an evaluation
 _EVALUATIONS = 6  # in a typical fit; one-time costs are spread over them
@@ -81,8 +79,6 @@ class _SparseLinks:
 
     @cached_property
     def graph(self) -> LevelGraph:
-        from lmmcli.pls.symbolic import LevelGraph
-
         return LevelGraph(self.gram, self.tiers[0] if self.tiers else None, self.rest)
 
     def is_full(self, memory: float) -> bool:
@@ -102,8 +98,6 @@ class _SparseLinks:
         return self._plan(DenseStorage(self.columns), costs.dense_seconds(order) + split.seconds, memory, split.pairs)
 
     def by_cholmod(self) -> Plan:
-        from lmmcli.pls.cholmod import SparseStorage
-
         storage = SparseStorage(self.columns, self.graph.pattern())
         counts, parents = storage.counts()
         leaves, pairs = len(parents) - len(np.unique(parents)) + 1, costs.pair_counts(self.degrees, self.k).sum()

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
+lazy from scipy import sparse
 
 from lmmcli.arrays import Array
 from lmmcli.pls.accumulate import Rows, join
@@ -37,8 +38,6 @@ def squared_images(rows: Rows, columns: Columns, root: Array) -> Array:
 
 def _squared_by_rows(rows: Rows, columns: Columns, root: Array) -> Array:
     """The same by a sparse product, which reads each column of U as a whole."""
-    from scipy import sparse
-
     every, parts = np.arange(len(rows)), []
     for block, (_, m) in zip(rows.blocks, columns.shapes, strict=True):
         for values in block.values:

@@ -12,6 +12,7 @@ from lmmcli.pls.criterion import Point
 from lmmcli.pls.elimination import gain_root
 from lmmcli.pls.information import colouring, expected_information
 from lmmcli.pls.objective import Objective
+lazy from lmmcli.pls.iterative import IterativeElimination, SlowConvergence
 
 _SETTLED = 3e-3  # a round's gain in the criterion after which, on thousands of levels, the next would be under 1e-6
 
@@ -53,8 +54,6 @@ def _iterating_pays(objective: Objective) -> bool:
 
 def _iterated(objective: Objective, theta: Array, members: Array) -> Array | None:
     """Rounds by conjugate gradients. They often end so close that one exact evaluation certifies the optimum."""
-    from lmmcli.pls.iterative import IterativeElimination, SlowConvergence
-
     responses, covariance = objective.responses.take(members), objective.covariance
     colours = [levels if levels <= 16 else 2 for levels in objective.levels]
     for _ in range(5):

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+lazy from scipy.sparse.csgraph import minimum_spanning_tree
 
 from lmmcli.arrays import Array
 from lmmcli.pls.products import Gram
@@ -58,10 +59,7 @@ def column_counts(rows: Array, columns: Array, order: int) -> tuple[Array, Array
     Row i of L is the union of the tree's paths from the row's entries up to i. Each entry adds one at its node, each
     pair of successive entries takes one from their common ancestor, and a column's count is its subtree's sum.
     """
-    from scipy.sparse.csgraph import minimum_spanning_tree
-
-    index = rows.astype(np.int32), columns.astype(np.int32)  # csgraph takes no other in scipy 1.15
-    lower = sparse.csr_array((rows + 1.0, index), shape=(order, order))
+    lower = sparse.csr_array((rows + 1.0, (rows, columns)), shape=(order, order))
     lower.sort_indices()
     parent = _tree(minimum_spanning_tree(lower).tocoo(), order)
     depth, first = [0] * (order + 1), list(range(order + 1))

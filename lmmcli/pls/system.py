@@ -1,7 +1,6 @@
 """The cross-products, arranged for elimination as a plan says."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,9 +9,9 @@ from lmmcli.pls.blocks import flat, flip, mul, scatter_add, times
 from lmmcli.pls.plan import Plan
 from lmmcli.pls.products import Columns, Gram
 from lmmcli.pls.remainder import block_positions
+lazy from lmmcli.pls.coupling import Coupling, link_matrix
 
-if TYPE_CHECKING:
-    from lmmcli.pls.coupling import Coupling
+type _Coupling = Coupling  # a dataclass resolves a lazy import that a field's type names, but not one behind an alias
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Tier:
     own: Array  # A: (S, k, k, m)
     link: Array  # B': (S, J, k, m), to the ancestors' columns and then to the remainder's last columns
     ancestors: tuple[tuple[int, slice, Array], ...]  # block, its rows of link, and each level's ancestor
-    coupling: Coupling | None  # the link to the remainder's other columns
+    coupling: _Coupling | None  # the link to the remainder's other columns
 
     @property
     def inherited(self) -> int:
@@ -110,8 +109,6 @@ def _tier(gram: Gram, plan: Plan, at: int) -> Tier:
         start += width
     coupling = None
     if plan.sparse and plan.rest:
-        from lmmcli.pls.coupling import Coupling, link_matrix
-
         coupling = Coupling(link_matrix(gram, f, plan.rest), k, plan.storage)
     elif plan.rest:
         for g in plan.rest:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from lmmcli.design.passes import threaded
 from lmmcli.report.report import SCHEMA_VERSION, Report, pieces
@@ -55,8 +56,6 @@ def _records(table: pa.Table) -> Iterator[bytes | memoryview]:
 
 
 def _lines(batch: pa.RecordBatch) -> memoryview:
-    import pyarrow.compute as pc
-
     parts, before = [], ",\n    {"
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         values, quote = _values(column)
@@ -73,8 +72,6 @@ def _text(text: str) -> pa.Scalar:
 
 def _values(column: pa.Array) -> tuple[pa.Array, str]:
     """Each value as JSON text or null, and the quotes that all of them still need."""
-    import pyarrow.compute as pc
-
     if pa.types.is_string(column.type):
         text = string_bytes(column)[1].tobytes()
         if not column.null_count and len(text.translate(None, _ESCAPED)) == len(text):

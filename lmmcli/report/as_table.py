@@ -10,6 +10,8 @@ from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
+lazy from pyarrow import csv, parquet
 
 from lmmcli.report.as_json import dumps
 from lmmcli.report.report import SCHEMA_VERSION, Report, make_table, pieces
@@ -51,8 +53,6 @@ def _stacked(report: Report) -> Iterator[pa.Table]:
 
 
 def _defused(column: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
-    import pyarrow.compute as pc
-
     if not pa.types.is_string(column.type) or not pc.any(risky := pc.match_substring_regex(column, _FORMULA)).as_py():
         return column
     risky = pc.and_not(risky, pc.match_substring_regex(column, _NUMBER))
@@ -60,8 +60,6 @@ def _defused(column: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
 
 
 def write_csv(report: Report, stream: BinaryIO) -> None:
-    from pyarrow import csv
-
     for at, table in enumerate(_stacked(report)):
         safe = pa.Table.from_arrays([*map(_defused, table.columns)], _defused(to_arrow(table.schema.names)).to_pylist())
         for start in range(0, max(1, len(safe)), 65_536):
@@ -71,8 +69,6 @@ def write_csv(report: Report, stream: BinaryIO) -> None:
 
 
 def write_parquet(report: Report, stream: BinaryIO) -> None:
-    from pyarrow import parquet
-
     tables = _stacked(report)
     first = next(tables)
     labels = [field.name for field in first.schema if pa.types.is_string(field.type)]

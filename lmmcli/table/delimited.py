@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyarrow import csv
+lazy import pyarrow.compute as pc
 
 from lmmcli.errors import LmmError
 from lmmcli.table.arrays import to_arrow
@@ -148,8 +149,6 @@ class _Text(NamedTuple):
 
     def _floats(self, column: pa.ChunkedArray, missing: pa.Array) -> pa.ChunkedArray:
         """The column as floats if all its trimmed cells are numbers or missing, and else unchanged."""
-        import pyarrow.compute as pc
-
         text = pc.utf8_trim_whitespace(column)
         text = pc.if_else(pc.is_in(text, missing), pa.nulls(1, pa.string())[0], text)
         if self.spelling.decimal == ",":  # a point is then no part of a number

@@ -11,6 +11,9 @@ from lmmcli.table.delimited import DelimitedReader
 from lmmcli.table.origin import Origin, blaming, open_origin
 from lmmcli.table.reader import Reader
 from lmmcli.table.records import ReadOptions, Request
+lazy from lmmcli.table.frame import FrameReader
+lazy from lmmcli.table.ipc import IpcReader
+lazy from lmmcli.table.parquet import ParquetReader, open_folder
 
 _DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
 _FOREIGN = {
@@ -29,13 +32,9 @@ def open_reader(data: Any, request: Request, options: ReadOptions, memory: int) 
     """`memory` bounds the bytes of a pipe or a compressed file that are kept in memory."""
     options = _checked(options)
     if not isinstance(data, str | os.PathLike):
-        from lmmcli.table.frame import FrameReader
-
         return FrameReader(data, request)
     path = os.fspath(data)
     if path != "-" and os.path.isdir(path):
-        from lmmcli.table.parquet import open_folder
-
         return open_folder(path)
     origin = open_origin(path, memory)
     with blaming(origin.name):
@@ -47,12 +46,8 @@ def open_reader(data: Any, request: Request, options: ReadOptions, memory: int) 
 def _file_reader(origin: Origin, request: Request, options: ReadOptions, memory: int) -> Reader:
     magic = origin.head(16)
     if re.match(rb"PAR1[^\t -~]", magic):  # and not a header that starts with the gene PAR1
-        from lmmcli.table.parquet import ParquetReader
-
         return ParquetReader(origin.name, [(origin, {})])
     if magic.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
-        from lmmcli.table.ipc import IpcReader
-
         return IpcReader(origin)
     for prefix, what in _FOREIGN.items():
         if magic.startswith(prefix):

@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
+lazy import lzma
+lazy import shutil
+lazy import tempfile
 
 import pyarrow as pa
 
@@ -95,8 +98,6 @@ def open_origin(path: str, memory: int) -> Origin:
 def _decompressed(origin: Origin, memory: int) -> Origin:
     magic = origin.head(len(_XZ))
     if magic == _XZ:
-        import lzma
-
         try:
             with origin.open() as file, lzma.open(file) as stream:
                 return _copied(origin.name, stream, memory)
@@ -119,9 +120,6 @@ def _copied(name: str, stream: IO[bytes] | Any, memory: int) -> Origin:
 
 
 def _spilled(held: io.BytesIO, rest: IO[bytes]) -> Path:
-    import shutil
-    import tempfile
-
     with tempfile.NamedTemporaryFile(prefix="lmmfit-", delete=False) as file:
         path = Path(file.name)
         SPILLS.append(path)

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
+lazy import difflib
 
 from lmmcli.errors import LmmError
 from lmmcli.table.records import Request
@@ -58,8 +59,6 @@ def require(name: str, header: Sequence[str], columns: Sequence[str]) -> None:
 
 
 def _suggestion(column: str, header: Sequence[str]) -> str:
-    import difflib
-
     folded = {other.casefold(): other for other in header if other}
     if nearest := difflib.get_close_matches(column.casefold(), folded, n=1):
         return f"Did you mean {folded[nearest[0]]!r}?"

@@ -158,7 +158,7 @@ def test_a_signal_ends_the_job_quietly(number, tmp_path):
 
 
 def test_resources_are_the_least_that_cgroups_and_slurm_allow(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 64)
     monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
     monkeypatch.setattr(resources, "_MEMBERSHIP", tmp_path / "cgroup")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
