@@ -11,8 +11,7 @@ MAX_TERM_COLUMNS = 500  # of one grouping factor
 MAX_PARAMETERS = 2_000
 MAX_STRATA = 500
 CHOLMOD_ADVICE = (
-    "install SuiteSparse and lmmfit's extra `cholmod` (pip install '.[cholmod]' in a clone), "
-    "or conda-forge's scikit-sparse"
+    "install SuiteSparse and lmmfit's extra `cholmod`, which is scikit-sparse 0.4 (pip install '.[cholmod]' in a clone)"
 )
 
 _PROCESS = 70 << 20  # Python and the libraries

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib.util import find_spec
+lazy from importlib.metadata import distributions
 
 import numpy as np
 
@@ -42,7 +42,9 @@ class Plan:
 
 
 def has_cholmod() -> bool:
-    return find_spec("sksparse") is not None
+    """scikit-sparse 0.5 has another API, so it counts as missing."""
+    found = next(iter(distributions(name="scikit-sparse")), None)
+    return found is not None and found.version.startswith("0.4.")
 
 
 def make_plan(gram: Gram, factorization: str = "auto", repeats: int = 1, memory: float = np.inf) -> Plan:

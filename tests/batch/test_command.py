@@ -58,7 +58,6 @@ def test_results_do_not_depend_on_the_workers(data, run, monkeypatch):
 
 
 def test_workers_on_a_sparse_factorization(data, run, monkeypatch):
-    pytest.importorskip("sksparse")
     monkeypatch.setattr(fits, "TASK_RESPONSES", 1)
     job = (data, "--responses", "g[12]", "-f", FORMULA, "--factorization", "cholmod")
     alone = run(*job)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.csv
@@ -131,8 +132,9 @@ def test_notes_go_to_standard_error_unless_quiet(lmmfit):
     assert "Singular fit" in lmmfit(*job).err and lmmfit(*job, "--quiet").err == ""
 
 
-def test_without_cholmod_a_dense_fit_works_and_the_extra_is_named(lmmfit, monkeypatch):
-    monkeypatch.setattr("lmmcli.pls.plan.find_spec", lambda name: None)
+@pytest.mark.parametrize("installed", [[], [SimpleNamespace(version="0.5.1")]])
+def test_without_cholmod_a_dense_fit_works_and_the_extra_is_named(lmmfit, monkeypatch, installed):
+    monkeypatch.setattr("lmmcli.pls.plan.distributions", lambda name: installed)
     assert lmmfit(*SLEEP, "--format", "json").json["criterion"] == CRITERION
     assert ".[cholmod]" in lmmfit(*SLEEP, "--factorization", "cholmod").err
 

@@ -9,13 +9,13 @@ from lmmcli.pls import posterior
 from lmmcli.pls.accumulate import Entries, Rows
 from lmmcli.pls.dense import DenseStorage
 from lmmcli.pls.elimination import Elimination
-from lmmcli.pls.plan import Plan, has_cholmod, make_plan
+from lmmcli.pls.plan import Plan, make_plan
 from lmmcli.pls.system import arrange
 from tests.model.test_predict import draw
 
 
 @pytest.mark.parametrize("piece", [200_000, 400])
-@pytest.mark.parametrize("kind", ["stacked", "dense", *["cholmod"] * has_cholmod()])
+@pytest.mark.parametrize("kind", ["stacked", "dense", "cholmod"])
 def test_variances_equal_the_dense_inverse(kind, piece, monkeypatch):
     rng = np.random.default_rng(0)
     formula = "y ~ x + factor(f) + (x | g) + (x | h) + (1 | k) + (x | c)"

@@ -15,13 +15,11 @@ from lmmcli.model.predict import Predictions, Question
 from lmmcli.model.predictor import make_predictor
 from lmmcli.model.settings import Settings
 from lmmcli.pls import posterior
-from lmmcli.pls.plan import has_cholmod
 from lmmcli.table import open_source
 from tests import oracle
 from tests.designs import random_design
 
 DATA = Path(__file__).parents[2] / "examples" / "data"
-FACTORIZATIONS = ["dense", "cholmod"] if has_cholmod() else ["dense"]
 QUANTILE = 1.959963984540054
 LEVELS = {"g": 24, "h": 8, "k": 3, "c": 7, "d": 5}  # g nests in h and h in k; c and d are crossed
 
@@ -91,7 +89,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("factorization", FACTORIZATIONS)
+@pytest.mark.parametrize("factorization", ["dense", "cholmod"])
 @pytest.mark.parametrize("case", CASES)
 def test_predictions_and_rows_equal_the_oracle(case, factorization, tmp_path, monkeypatch):
     rng, (terms, related) = np.random.default_rng(len(case)), CASES[case]
