@@ -16,7 +16,7 @@ from lmmcli.arrays import Array
 
 TOLERANCE = 1e-6
 _COARSEST = 1e-2  # the rounding error up to which a promise that it hides counts as none
-_ITERATIONS = 300
+_ITERATIONS = 3000  # most searches take ten; a narrow, curved valley of a large singular block can take a thousand
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def minimize(
         accepted = ratio > 1e-3
         state.put(active[accepted], trial.take(accepted))
         iterations[active] += 1
-        wider = np.where(ratio > 0.7, np.minimum(np.maximum(radius[active], 2 * length), 8), radius[active])
+        wider = np.where(ratio > 0.7, (2 * length).clip(radius[active], 8), radius[active])
         radius[active] = np.where(ratio < 0.2, 0.35 * length, wider)
     return Optimum(**vars(state), decrease=decrease, iterations=iterations)
 
