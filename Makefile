@@ -22,7 +22,7 @@ example: setup
 test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy -n 2
 	$(BIN)/pytest -n 2
 
 bench: setup $(R_INSTALLED) .bench/mixedlm/.installed

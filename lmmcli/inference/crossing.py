@@ -86,8 +86,9 @@ class _Search:
         root = np.sqrt(np.maximum(deviance - profiles.least, 1e-12))
         inside, lost = root < z, ~np.isfinite(root + x)
         x, gap = np.where(lost, wanted, x), profiles.room[at] - x
-        inner = self.inner[at] = np.where(inside, np.maximum(self.inner[at], x), self.inner[at])
-        outer = self.outer[at] = np.where(inside, self.outer[at], np.minimum(self.outer[at], x))
+        inner, outer = self.inner[at], self.outer[at]
+        inner = self.inner[at] = np.where(inside, np.maximum(inner, x), inner)
+        outer = np.where(inside, outer, np.minimum(outer, x))
         newton = x + (z - root) * 2 * root / np.maximum(rate, 1e-300)
 
         bounded = (gap < 1e-9) | ((gap < 1e-3) & (root**2 + 4 * np.abs(rate) * gap < z**2))
@@ -97,11 +98,15 @@ class _Search:
         self.found[at] = np.select([endless, close, narrow], [np.inf, newton, inner], np.nan)
 
         outer = self.outer[at] = np.where(outer < inner, np.inf, outer)  # it lay on a higher branch
-        missed = np.abs(x - wanted) > 0.3 * np.abs(wanted - self.last[at])
+        stride = wanted - self.last[at]
+        missed = np.abs(x - wanted) > 0.3 * np.abs(stride)
         self.firmness[at] = np.minimum(self.firmness[at] * np.where(missed, 10, 1), 1e9)
         between = np.where((newton > inner) & (newton < outer), newton, (inner + outer) / 2)
-        self.wanted[at] = np.minimum(between, np.minimum(profiles.room[at], 3 * inner + z * profiles.error[at]))
-        self.last[at], self.slope[at] = x, np.where(lost, 0, np.maximum(rate, 0) * np.minimum(z / root, 2))
+        reach = 3 * inner + z * profiles.error[at]
+        farthest = np.minimum(profiles.room[at], reach)
+        self.wanted[at] = np.minimum(between, farthest)
+        slope = np.maximum(rate, 0) * np.minimum(z / root, 2)
+        self.last[at], self.slope[at] = x, np.where(lost, 0, slope)
         self.theta[at[root < z + 1]] = optimum.theta[root < z + 1]
 
     def reopen(self, at: Array, optimum: Optimum) -> None:

@@ -123,7 +123,8 @@ class Predictions:
         spread = error
         if self.question.interval == "prediction":
             noise = 1.0 if frame.strata is None else predictor.ratios[frame.strata]
-            spread = error + noise / (1 if frame.weights is None else np.where(frame.weights, frame.weights, np.nan))
+            weights = 1 if frame.weights is None else np.where(frame.weights, frame.weights, np.nan)
+            spread = error + noise / weights
             if self.question.population:
                 spread += sum(self._prior(f, frame) / self._members(f) for f in factors)
         out = np.array([mean if frame.offset is None else mean + frame.offset, error, spread])

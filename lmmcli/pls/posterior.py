@@ -139,8 +139,9 @@ class Posterior:
         for t, f in enumerate(self.system.plan.tiers):
             at, m = np.flatnonzero(stages == t), self.columns.shapes[f][1]
             same = (stage[v[at]] == t) & ((u[at] - v[at]) % m == 0)
-            first, second = place[u[at[same]]], place[v[at[same]]]
-            out[at[same]] = self._conditional[f][first // m, second // m, first % m]
+            within = at[same]
+            first, second = place[u[within]], place[v[within]]
+            out[within] = self._conditional[f][first // m, second // m, first % m]
             if len(at := self._gather_busy(t, u, v, at[~same], out)):
                 starts, targets, values = self._link(t)
                 lengths = np.diff(starts)[place[u[at]]]
@@ -162,14 +163,15 @@ class Posterior:
         if not (len(at) and self.elimination.tiers[t].coupling and isinstance(self.system.plan.storage, DenseStorage)):
             return at
         (stage, place), (starts, targets, values) = self._stages, self._link(t)
-        crossing = stage[v[at]] > t
-        work = np.bincount(place[u[at[crossing]]], minlength=len(starts) - 1) * np.diff(starts)
-        busy = crossing & (work[place[u[at]]] > PIECE // 4000)
-        own, order = sort_keys(place[u[at[busy]]])
+        crossing, columns = stage[v[at]] > t, place[u[at]]
+        work = np.bincount(columns[crossing], minlength=len(starts) - 1) * np.diff(starts)
+        busy = crossing & (work[columns] > PIECE // 4000)
+        own, order = sort_keys(columns[busy])
         firsts = run_starts(own)
         for column, asked in zip(own[firsts], np.split(at[busy][order], firsts[1:]), strict=False):
             link = slice(starts[column], starts[column + 1])
-            entries = self._square.take(len(self.system.rest) * place[v[asked], None] + place[targets[link]])
+            rows, linked = place[v[asked], None], place[targets[link]]
+            entries = self._square.take(len(self.system.rest) * rows + linked)
             out[asked] = -(entries @ values[link])
         return at[~busy]
 

@@ -15,8 +15,8 @@ _UNEVEN = 8  # the ratio of two levels' weights
 
 def _with(theta: Array, place: slice, source: Array, where: Array | bool = True) -> Array:
     """θ with one place taken from another θ, for some responses."""
-    changed = theta.copy()
-    changed[:, place] = np.where(np.reshape(where, (-1, 1)), source[:, place], theta[:, place])
+    changed, chosen = theta.copy(), np.reshape(where, (-1, 1))
+    changed[:, place] = np.where(chosen, source[:, place], theta[:, place])
     return changed
 
 

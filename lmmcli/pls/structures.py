@@ -108,7 +108,8 @@ class Unstructured(Structure):
 
     def nearest(self, sigma: Array, least: Array) -> Array:
         values, basis = np.linalg.eigh(sigma)
-        return self._joined(basis[..., ::-1], np.sqrt(np.maximum(values[:, ::-1], least)))
+        values = np.maximum(values[:, ::-1], least)
+        return self._joined(basis[..., ::-1], np.sqrt(values))
 
     def bounds(self, theta: Array) -> Array:
         return (theta[:, : self.k] == 0).sum(axis=1)

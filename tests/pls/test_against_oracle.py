@@ -27,7 +27,7 @@ def test_cholmod_matches_dense_gls(seed):
     assert_agrees(fit, case.problem, 2e-4 if "large ratio" in case.traits else 1e-5)
 
 
-# Seeds from 170 on are hard: a start that runs away, a curved valley, and huge cancelling variances of uncentred columns.
+# Seeds from 170 on are hard: a start that runs away, a curved valley, huge cancelling variances of uncentred columns.
 @pytest.mark.parametrize("seed", [*range(24), 170, 646, 1643, 1658, 1861, 1901, 2849])
 def test_the_optimum_is_the_best_of_many_starts(seed):
     case = random_design(seed)
