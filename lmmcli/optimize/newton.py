@@ -16,7 +16,7 @@ from lmmcli.arrays import Array
 
 TOLERANCE = 1e-6
 _COARSEST = 1e-2  # the rounding error up to which a promise that it hides counts as none
-_ITERATIONS = 3000  # most searches take ten; a narrow, curved valley of a large singular block can take a thousand
+_ITERATIONS = 3000  # most searches take under ten; the curved valley of a large singular block can take a thousand
 
 
 @dataclass(frozen=True)
